@@ -1,16 +1,10 @@
 """Example tables that need no download."""
 
-from importlib.metadata import distribution
+from importlib.resources import files
 
 import numpy as np
 import pandas as pd
 
-# Recorded at the 1971 baseline. Later columns, such as weight in 1982, would leak the outcome.
-_NHEFS_BASELINE = [
-    "age", "sex", "race", "education", "income", "wt71", "cholesterol", "smokeintensity",
-    "smokeyrs", "alcoholfreq", "exercise", "active", "hbp", "diabetes", "asthma", "bronch",
-    "pepticulcer", "tumor", "weakheart",
-]  # fmt: skip
 _NHEFS_MISSING_CODES = {"hbp": 2, "diabetes": 2, "alcoholfreq": 5}
 _NHEFS_LABELS = {
     "sex": {0: "male", 1: "female"},
@@ -42,15 +36,15 @@ PAPER_COEFFICIENTS = pd.Series(
 def nhefs() -> pd.DataFrame:
     """1,629 smokers from the NHANES I follow-up study: baseline variables, and `death` by 1992.
 
-    The data are the US CDC's, as prepared by Hernán and Robins and shipped in `causaldata`.
+    The data are the US CDC's, as prepared by Hernán and Robins. They may be used for statistical
+    reporting and analysis only; `nhefs.NOTICE`, beside this module, has the credit and terms.
 
     Example:
         >>> sv.examples.nhefs().shape
         (1629, 20)
     """
-    # Importing causaldata would load statsmodels, which takes longer than the analysis.
-    path = distribution("causaldata").locate_file("causaldata/nhefs/nhefs.dta")
-    table = pd.read_stata(str(path), columns=[*_NHEFS_BASELINE, "death"]).astype(float)
+    with files("shapleyvic.data").joinpath("nhefs.csv").open("rb") as file:
+        table = pd.read_csv(file, dtype=float)
     table = table.replace(_NHEFS_MISSING_CODES, np.nan)
     for column, labels in _NHEFS_LABELS.items():
         table[column] = pd.Categorical(table[column].map(labels), list(labels.values()))
