@@ -1,7 +1,6 @@
 """The main job: sample near-optimal models, explain each, and pool."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Unpack
 
 import numpy as np
@@ -112,9 +111,11 @@ def analyze(
             epsilon=epsilon != "auto",
             criterion=criterion != "loss",
         )
-        result = analyze_learner(model, data, outcome, predictors, n_models, tolerance, seed, roles)
+        result = analyze_learner(
+            model, data, outcome, predictors, n_models, tolerance, confidence, seed, roles
+        )
         warn(() if quiet else result.notes)
-        return result if confidence else _without_confidence(result)
+        return result
     tolerance = _TOLERANCE if tolerance is None else tolerance
     settings = Settings(method, epsilon, criterion, 1000 if n_models is None else n_models, seed)
     prepared = prepare(data, outcome, predictors, default_shapes(method), **roles)
@@ -201,11 +202,12 @@ def explain(
     """
     if not isinstance(ensemble, Ensemble):
         _refuse_changed(data=data is not None, method=method not in (None, "calibrated"))
+        seed = 0 if seed is None else seed
         result = explain_estimators(
-            ensemble, explain_on, outcome, predictors, tolerance, 0 if seed is None else seed, roles
+            ensemble, explain_on, outcome, predictors, tolerance, confidence, seed, roles
         )
         warn(() if quiet else result.notes)
-        return result if confidence else _without_confidence(result)
+        return result
     if outcome is not None or predictors is not None or roles:
         raise DataError("An ensemble knows its outcome, columns and their roles. Leave them out.")
     tolerance = _TOLERANCE if tolerance is None else tolerance
@@ -224,11 +226,6 @@ def explain(
 def _refuse_changed(**is_changed: bool) -> None:
     for keyword in (keyword for keyword, changed in is_changed.items() if changed):
         raise DataError(f"{keyword} applies to regressions only. Leave it out for other models.")
-
-
-def _without_confidence(result: Result) -> Result:
-    assert result.evidence is not None
-    return replace(result, evidence=result.evidence.drop(columns=["ci_lower", "ci_upper"]))
 
 
 def pool(

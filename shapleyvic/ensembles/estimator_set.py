@@ -13,8 +13,8 @@ from shapleyvic.ensembles.model_set import Blocks, ModelSet
 from shapleyvic.ensembles.sampling import AUTO_SHARE
 from shapleyvic.errors import DataError
 from shapleyvic.metrics.means import p_above_zero
+from shapleyvic.models.learner_losses import RISK_FLOOR
 from shapleyvic.models.learner_recipe import LearnerRecipe
-from shapleyvic.models.learners import RISK_FLOOR
 from shapleyvic.models.predictor import Predictor
 from shapleyvic.notes import Note
 

@@ -18,8 +18,9 @@ from shapleyvic.importance.mixing import MixingModel, Table
 from shapleyvic.importance.result import Result
 from shapleyvic.importance.sampled_game import SampledValues
 from shapleyvic.metrics.means import margins, p_above_zero, standard_errors
+from shapleyvic.models.learner_losses import per_exposure, sample_losses, targets
 from shapleyvic.models.learner_recipe import N_FOLDS, FittedLearner, Learn, LearnerRows
-from shapleyvic.models.learners import ReadyMade, per_exposure, sample_losses, targets
+from shapleyvic.models.learners import ReadyMade
 from shapleyvic.models.predictor import Predictor
 from shapleyvic.models.training_signs import training_sign
 from shapleyvic.notes import Note
@@ -42,6 +43,7 @@ class _Work:
     table: Table
     donors: np.ndarray
     tolerance: float
+    confidence: bool
     seed: int
 
     def explain(
@@ -83,7 +85,12 @@ class _Fold:
 
 @serial_blas()
 def explain_refits(
-    rows: LearnerRows, step: Learn, n_models: int, tolerance: float, notes: list[Note]
+    rows: LearnerRows,
+    step: Learn,
+    n_models: int,
+    tolerance: float,
+    confidence: bool,
+    notes: list[Note],
 ) -> Result:
     """Refit a learner without each fold of the rows, and explain the refits on that fold."""
     sample, recipe = rows.sample, rows.recipe
@@ -93,7 +100,7 @@ def explain_refits(
     everything = np.arange(len(sample))
     training = [*(np.delete(everything, part) for part in parts), everything]
     *leaders, optimum = parallel.run(_fit, training, (step, rows, table), "Fitting")
-    work = _Work(rows, table, _donors(table, rows, step.seed), tolerance, step.seed)
+    work = _Work(rows, table, _donors(table, rows, step.seed), tolerance, confidence, step.seed)
     shared = (work, parts, leaders, per_fold)
     refits = parallel.run(_refit, range(N_FOLDS * per_fold), shared, "Explaining refits")
     folds = []
@@ -111,6 +118,7 @@ def explain_supplied(
     rows: LearnerRows,
     models: Mapping[str, Predictor],
     tolerance: float,
+    confidence: bool,
     seed: int,
     notes: list[Note],
 ) -> Result:
@@ -134,7 +142,7 @@ def explain_supplied(
         )
         text = "Left out for clearly more loss than {best} on these rows: {worse}."
         notes.append(Note("not near-optimal", text, best=str(names[ratios.argmin()]), worse=worse))
-    work = _Work(rows, table, _donors(table, rows, seed), tolerance, seed)
+    work = _Work(rows, table, _donors(table, rows, seed), tolerance, confidence, seed)
     chosen = [mixing[at] for at in np.flatnonzero(kept)]
     explained = [work.explain(x, everything, at, len(chosen), 1) for at, x in enumerate(chosen)]
     fold = _Fold(everything, explained, draws[kept])
@@ -246,20 +254,19 @@ def _result(
         scores[fold.rows] = fold.explained[leader].predictions
     mean = np.average(by_row, 0, sample.weights)
     deviations, variances = zip(*(_spread(fold, sample) for fold in folds), strict=True)
-    errors = standard_errors(by_row, sample)
-    if len(folds) > 1:
-        # Each fold's rows also train the others' models, which adds about the refits' own noise.
-        errors = np.sqrt(errors**2 + np.mean(variances, axis=0))
-    margin, gain = margins(errors, sample), np.average(gains, weights=sample.weights)
+    gain = np.average(gains, weights=sample.weights)
     missing = pd.Series([source.missing_share for source in recipe.inputs]).groupby(recipe.owners)
     evidence = {
         "p_value": p_above_zero(rises, sample),
-        "ci_lower": mean - margin,
-        "ci_upper": mean + margin,
         # A swap costs twice what a refit without the variable would (Hooker, Mentch and Zhou 2021).
         "unique": np.average(rises, 0, sample.weights).clip(0) / (2 * gain if gain > 0 else np.nan),
         "missing": missing.max().to_numpy(),
     }
+    if work.confidence:
+        # Each fold's rows also train the others' models, which adds about the refits' own noise.
+        errors = np.sqrt(standard_errors(by_row, sample) ** 2 + np.mean(variances, axis=0))
+        margin = margins(errors, sample)
+        evidence |= {"ci_lower": mean - margin, "ci_upper": mean + margin}
     draws = pd.concat([fold.draws for fold in folds], ignore_index=True)
     kept = draws["kept"].to_numpy()
     estimators = EstimatorSet(

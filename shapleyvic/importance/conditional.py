@@ -15,7 +15,7 @@ from shapleyvic.data.recordings import holds_series
 from shapleyvic.data.sample import Sample
 from shapleyvic.families import family_of
 from shapleyvic.importance.mixing import MixingModel, Table
-from shapleyvic.models.learners import sample_losses
+from shapleyvic.models.learner_losses import sample_losses
 
 N_DONORS = 8  # Their noise adds an eighth to the test's variance; more would match less well.
 _ROWS_PER_TERM = 8  # Each term that predicts a variable costs the test one row's information.

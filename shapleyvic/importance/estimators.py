@@ -26,6 +26,7 @@ def analyze_learner(
     predictors: ColumnNames | None,
     n_models: int | None,
     tolerance: float | None,
+    confidence: bool,
     seed: int,
     roles: Roles,
 ) -> Result:
@@ -50,7 +51,7 @@ def analyze_learner(
     if hasattr(learner, "__sklearn_tags__") and is_wrong_kind(learner):
         needed = "regressor" if target.is_number else "classifier"
         raise DataError(f"{target.describe()} needs a {needed}, which this {step.name} is not.")
-    return explain_refits(rows, step, n_models, tolerance, notes)
+    return explain_refits(rows, step, n_models, tolerance, confidence, notes)
 
 
 def explain_estimators(
@@ -59,6 +60,7 @@ def explain_estimators(
     outcome: str | None,
     predictors: ColumnNames | None,
     tolerance: float | None,
+    confidence: bool,
     seed: int,
     roles: Roles,
 ) -> Result:
@@ -109,7 +111,7 @@ def explain_estimators(
             )
     columns = list(dict.fromkeys(name for model in models.values() for name in model.columns))
     rows = explanation_rows(frame, target, columns, roles, notes)
-    return explain_supplied(rows, models, tolerance, seed, notes)
+    return explain_supplied(rows, models, tolerance, confidence, seed, notes)
 
 
 def _checked(tolerance: float | None, seed: int) -> float:

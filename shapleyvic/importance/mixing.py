@@ -20,8 +20,8 @@ from shapleyvic.importance.closed_form import linear_values
 from shapleyvic.importance.game import make_game
 from shapleyvic.importance.sampled_game import SampledGame, SampledValues, StandIn, sampled_values
 from shapleyvic.importance.shapley import shapley_values
+from shapleyvic.models.learner_losses import RISK_FLOOR, family_losses, has_kernel, per_exposure
 from shapleyvic.models.learner_recipe import Inputs, LearnerRecipe, plain_failure
-from shapleyvic.models.learners import RISK_FLOOR, family_losses, has_kernel, per_exposure
 from shapleyvic.parallel import serial_openmp
 
 _CELLS_PER_CALL = 1 << 22

@@ -17,7 +17,8 @@ from shapleyvic.data.schema import Schema
 from shapleyvic.errors import DataError, listing
 from shapleyvic.families import family_of
 from shapleyvic.models.evaluation import first_line
-from shapleyvic.models.learners import LEARNERS, ReadyMade, classifier_scores, per_exposure
+from shapleyvic.models.learner_losses import classifier_scores, per_exposure
+from shapleyvic.models.learners import LEARNERS, ReadyMade
 from shapleyvic.models.predictor import Estimator, Predictor
 from shapleyvic.models.recipe import Recipe, Step
 from shapleyvic.notes import Note

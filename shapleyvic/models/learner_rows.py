@@ -18,8 +18,9 @@ from shapleyvic.data.schema import Input, learn_schema
 from shapleyvic.data.specification import grouped
 from shapleyvic.errors import DataError, listing, unknown_name
 from shapleyvic.families import family_of, learn_outcome
+from shapleyvic.models.learner_losses import has_kernel
 from shapleyvic.models.learner_recipe import LearnerRecipe, LearnerRows
-from shapleyvic.models.learners import ReadyMade, has_kernel
+from shapleyvic.models.learners import ReadyMade
 from shapleyvic.models.prepare import Roles, with_weights
 from shapleyvic.notes import Note
 

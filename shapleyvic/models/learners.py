@@ -1,71 +1,28 @@
 """The ready-made learners. They take numbers and levels' codes, with NaN where missing."""
 
-import warnings
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.special import expit, logit, logsumexp, softmax, xlogy
 
 from shapleyvic.data import limits
 from shapleyvic.data.sample import Sample
 from shapleyvic.data.schema import Input
 from shapleyvic.families.family import Family, Loss
+from shapleyvic.models.learner_losses import (
+    classifier_scores,
+    family_losses,
+    has_kernel,
+    per_exposure,
+    targets,
+)
+from shapleyvic.models.learner_net import LASSO_SHARE, fit_net, net_means
 
-RISK_FLOOR = 1e-7  # how near to 0 or 1 a risk counts: what single precision can tell from 1
 _ROWS_FOR_ONE_SPLIT = 1500  # A third of these tunes one setting well enough.
 _FIRST_TREES, _MOST_TREES = 40, 640
 _PENALTIES = np.geomspace(1, 0.002, 19)  # as shares of the least that leaves out every term
-_LASSO_SHARE = 0.5
-_MOST_NEWTON_STEPS = 8
-_MOST_CLASS_CYCLES = 10
-_SETTLED = 0.02  # the mean change in a linear predictor at which a fit stops
-_MOST_LOG_RATIO = 10.0  # of a rate to the mean rate; an outlier's would otherwise overflow
 _LEAST_MISSING_FOR_FLAG = 10  # Scaled up, a rarer flag would only fit noise.
-
-
-def row_losses(y: np.ndarray, predictions: np.ndarray, is_risk: bool) -> np.ndarray:
-    """Each row's log loss, or squared error."""
-    if not is_risk:
-        return (y - predictions) ** 2
-    risks = np.clip(predictions, RISK_FLOOR, 1 - RISK_FLOOR)
-    return -xlogy(1, np.where(y == 1, risks, 1 - risks))
-
-
-def sample_losses(family: Family, sample: Sample, scores: np.ndarray) -> np.ndarray:
-    """(rows, models) losses of such scores, which for classes have a last axis of probabilities."""
-    return (
-        family_losses(family, per_exposure(sample).y[:, None], scores) * sample.exposures[:, None]
-    )
-
-
-def family_losses(family: Family, y: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """The loss of each score. A rate's is half its Poisson deviance in one unit of exposure."""
-    if family.loss is Loss.SOFTMAX:
-        own = np.take_along_axis(scores, y.astype(int)[..., None], axis=-1)[..., 0]
-        return -np.log(own.clip(RISK_FLOOR))
-    if family.loss is Loss.POISSON:
-        return scores - y + xlogy(y, y / scores)
-    return row_losses(y, scores, family.gives_risk)
-
-
-def per_exposure(sample: Sample) -> Sample:
-    """Counts as rates that are weighted by their exposure, which have the same Poisson loss."""
-    if sample.exposure is None:
-        return sample
-    weights = sample.exposure * (1 if sample.sampling_weights is None else sample.sampling_weights)
-    return replace(sample, y=sample.y / sample.exposure, sampling_weights=weights, exposure=None)
-
-
-def targets(family: Family, y: np.ndarray) -> np.ndarray:
-    """What a score is the mean of: the outcome, or (rows, classes) marks of it."""
-    return np.eye(len(family.outcome.levels))[y.astype(int)] if family.loss is Loss.SOFTMAX else y
-
-
-def classifier_scores(family: Family, classes: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """From `predict_proba`: the risk, or each class's probability, which is 0 if it was unseen."""
-    return shares[:, 1] if family.gives_risk else shares @ targets(family, np.asarray(classes))
 
 
 @dataclass(frozen=True, eq=False)
@@ -259,14 +216,16 @@ class ElasticNet(ReadyMade):
         z, splits = _Standardiser.of(x, sample.weights)(x), _tuning_splits(sample, seed)
         y, shares = _standard_outcome(sample, family)[0], per_exposure(sample).weights
         shares, marks = shares / shares.sum(), targets(family, y)
-        largest = np.abs((shares * (marks - shares @ marks).T) @ z).max() / _LASSO_SHARE or 1.0
+        largest = np.abs((shares * (marks - shares @ marks).T) @ z).max() / LASSO_SHARE or 1.0
         fits, losses = [None] * len(splits), []
         for penalty in largest * _PENALTIES:
             losses.append(0.0)
             for at, (train, test) in enumerate(splits):
-                fit = _penalised(z[train], y[train], shares[train], family, penalty, fits[at])
+                fit = fit_net(z[train], y[train], shares[train], family, penalty, fits[at])
                 linear, fits[at] = fit[0] + z[test] @ fit[1:], fit  # type: ignore[call-overload]
-                losses[-1] += shares[test] @ family_losses(family, y[test], _means(family, linear))
+                losses[-1] += shares[test] @ family_losses(
+                    family, y[test], net_means(family, linear)
+                )
             if np.argmin(losses) < len(losses) - 3:
                 break
         return float(largest * _PENALTIES[np.argmin(losses)])
@@ -275,12 +234,12 @@ class ElasticNet(ReadyMade):
     def _fit(cls, x: np.ndarray, sample: Sample, family: Family, seed: int, setting: float) -> Any:
         standardiser, weights = _Standardiser.of(x, sample.weights), per_exposure(sample).weights
         y, unit = _standard_outcome(sample, family)
-        return standardiser, _penalised(standardiser(x), y, weights, family, setting), unit
+        return standardiser, fit_net(standardiser(x), y, weights, family, setting), unit
 
     def predict(self, x: np.ndarray) -> np.ndarray:
         standardiser, params, unit = self.fitted
         linear = params[0] + standardiser(self.terms(x)) @ params[1:]
-        return unit * _means(self.family, linear)
+        return unit * net_means(self.family, linear)
 
     def additive_parts(self, x: np.ndarray) -> np.ndarray | None:
         if not has_kernel(self.family):
@@ -297,11 +256,6 @@ LEARNERS: dict[str, type[ReadyMade]] = {
     "forest": Forest,
     "elastic-net": ElasticNet,
 }
-
-
-def has_kernel(family: Family) -> bool:
-    """Whether an additive learner is explained as a regression is, with nothing to sample."""
-    return family.loss not in (Loss.POISSON, Loss.SOFTMAX)
 
 
 def _fit_weighted(estimator: Any, x: np.ndarray, sample: Sample) -> Any:
@@ -323,95 +277,3 @@ def _standard_outcome(sample: Sample, family: Family) -> tuple[np.ndarray, float
     elif family.outcome.is_number:
         unit = float(sample.y.std()) or 1.0
     return sample.y / unit, unit
-
-
-def _means(family: Family, linear: np.ndarray) -> np.ndarray:
-    if family.loss is Loss.SOFTMAX:
-        return softmax(linear, axis=-1)
-    if family.loss is Loss.POISSON:
-        return _relative_rates(linear)
-    return expit(linear) if family.gives_risk else linear
-
-
-def _relative_rates(linear: np.ndarray) -> np.ndarray:
-    return np.exp(linear.clip(-_MOST_LOG_RATIO, _MOST_LOG_RATIO))
-
-
-def _penalised(
-    z: np.ndarray,
-    y: np.ndarray,
-    weights: np.ndarray,
-    family: Family,
-    penalty: float,
-    start: np.ndarray | None = None,
-) -> np.ndarray:
-    """Any family's elastic net. Classes have a column each, and take turns, as in glmnet."""
-    if family.loss is not Loss.SOFTMAX:
-        is_rate = family.loss is Loss.POISSON
-        return _elastic_net(z, y, weights, family.gives_risk, penalty, start, is_rate)
-    marks = targets(family, y)
-    params = np.zeros((z.shape[1] + 1, marks.shape[1])) if start is None else start.copy()
-    if start is None:
-        params[0] = np.log(np.average(marks, 0, weights).clip(RISK_FLOOR))
-    linear = params[0] + z @ params[1:]
-    for _ in range(_MOST_CLASS_CYCLES):
-        before = linear.copy()
-        for at, own in enumerate(marks.T):
-            offset = -logsumexp(np.delete(linear, at, axis=1), axis=1)
-            params[:, at] = _elastic_net(
-                z, own, weights, True, penalty, params[:, at], offset=offset
-            )
-            linear[:, at] = params[0, at] + z @ params[1:, at]
-        if np.abs(linear - before).mean() < _SETTLED:
-            break
-    return params
-
-
-def _elastic_net(
-    z: np.ndarray,
-    y: np.ndarray,
-    weights: np.ndarray,
-    is_risk: bool,
-    penalty: float,
-    start: np.ndarray | None = None,
-    is_rate: bool = False,
-    offset: np.ndarray | float = 0.0,
-) -> np.ndarray:
-    """The intercept and slopes, by coordinate descent within Newton's steps, as in glmnet.
-
-    scikit-learn's own logistic solver for this penalty is far slower on wide tables.
-    """
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.linear_model import enet_path
-
-    shares = weights / weights.sum()
-    params = np.zeros(z.shape[1] + 1) if start is None else start
-    if start is None and is_risk:
-        params[0] = logit(np.clip(shares @ y, RISK_FLOOR, 1 - RISK_FLOOR))
-    for _ in range(_MOST_NEWTON_STEPS if is_risk or is_rate else 1):
-        linear, target, curvature = params[0] + z @ params[1:], y, shares
-        if is_risk:
-            risks = expit(linear + offset)
-            variance = np.maximum(risks * (1 - risks), 1e-3)  # A floor only shortens the steps.
-            target, curvature = linear + (y - risks) / variance, shares * variance
-        elif is_rate:
-            rates = _relative_rates(linear)
-            variance = np.maximum(rates, (rates + y) / 2)  # No step raises a log rate by over 2.
-            target, curvature = linear + (y - rates) / variance, shares * variance
-        centre, level = curvature @ z / curvature.sum(), curvature @ target / curvature.sum()
-        root = np.sqrt(len(y) * curvature)
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            slopes = enet_path(
-                np.asfortranarray((z - centre) * root[:, None]),
-                (target - level) * root,
-                l1_ratio=_LASSO_SHARE,
-                alphas=np.array([penalty]),
-                precompute=False,
-                coef_init=params[1:].copy(),
-                check_input=False,
-                tol=1e-3,
-            )[1][:, 0]
-        params = np.append(level - centre @ slopes, slopes)
-        if np.abs(params[0] + z @ slopes - linear).mean() < _SETTLED:
-            break
-    return params

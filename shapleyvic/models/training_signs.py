@@ -9,7 +9,7 @@ import numpy as np
 from shapleyvic.data.sample import Sample
 from shapleyvic.families import family_of
 from shapleyvic.metrics.means import p_above_zero, standard_errors
-from shapleyvic.models.learners import row_losses
+from shapleyvic.models.learner_losses import row_losses
 from shapleyvic.models.predictor import Predictor
 
 _BALANCED = 0.01  # standard errors; the mean residual of new rows is as small 1% of the time

@@ -14,8 +14,8 @@ from shapleyvic.importance.result import Result
 from shapleyvic.labels import Labels, display_all, label_rows
 from shapleyvic.metrics.means import margins, standard_errors
 from shapleyvic.models.adapting import as_predictor, shared_outcome
+from shapleyvic.models.learner_losses import sample_losses
 from shapleyvic.models.learner_recipe import held_out_scores
-from shapleyvic.models.learners import sample_losses
 from shapleyvic.models.predictor import Predictor
 from shapleyvic.models.training_signs import training_sign
 from shapleyvic.notes import Note
