@@ -68,7 +68,7 @@ def main(printing: bool = False) -> None:
         models = sv.sample_models(data, outcome)
         patients = data.loc[models.regression.predict(data).nlargest(PATIENTS).index]
         for given, more in (("none", {}), ("a clinician's", known)):
-            asked = rules | more
+            asked = {"either_way": True} | rules | more
             counts = {"optimal model": 0, "robust": 0}
             starts = sv.counterfactuals.find_each(models.regression, patients, data, 1, **asked)
             for now, (label, patient) in zip(starts, patients.iterrows(), strict=True):

@@ -108,8 +108,10 @@ def against_peers(title: str, table: pd.DataFrame, outcome: str, fixed: list[str
         model = classifier(name, factors).fit(train, y)
         patients = test.iloc[np.argsort(-model.predict_proba(test)[:, 1], kind="stable")[:PATIENTS]]
         patients = patients.reset_index(drop=True)
-        each = partial(cf.find_each, model, patients, train, n=1)
-        singly = partial(_singly, model, patients, train, fixed=[], bounds=anywhere)
+        each = partial(cf.find_each, model, patients, train, n=1, either_way=True)
+        singly = partial(
+            _singly, model, patients, train, fixed=[], bounds=anywhere, either_way=True
+        )
         peer = partial(dice, model, train, y, fixed=fixed)
         peer(patients[:1])
         nice_once, nice_anew = nice(name, train, y, patients)

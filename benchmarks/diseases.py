@@ -23,6 +23,7 @@ RULES: dict[str, Any] = {
         "Pregnancies", "DiabetesPedigreeFunction",
     ],
     "bounds": {"bmi": (18.5, None)},
+    "either_way": True,
     "directions": {"hypertension": "down", "smoking_status": {"smokes": "formerly smoked"}},
 }  # fmt: skip
 

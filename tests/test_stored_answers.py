@@ -292,7 +292,13 @@ def counterfactuals(kind):
     patient = {"age": 62, "marker": 8, "smoker": 1, "stage": "II", "sex": "male", "noise": 0}
     model = models if kind == "ensemble" else models.regression
     found = sv.counterfactuals.find(
-        model, patient, cohort(), target=(0, 0.65), n=2, change=["marker", "smoker"]
+        model,
+        patient,
+        cohort(),
+        target=(0, 0.65),
+        n=2,
+        change=["marker", "smoker"],
+        either_way=True,
     )
     assert len(found.table), found.reason
     return read(found, "table", "risk", "scores", "notes")

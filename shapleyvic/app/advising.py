@@ -65,7 +65,12 @@ class RiskModels:
             diseases[name] = sv.counterfactuals.Disease(
                 study.regression, study.data, rename, horizon=study.settings.horizon
             )
-            labels |= {rename.get(column, column): x for column, x in study.labels.items()}
+            for column, label in study.labels.items():
+                variable = rename.get(column, column)
+                # Namesakes that are kept apart must not look alike.
+                if variable not in labels and label in labels.values():
+                    label = f"{label} in {study.file}"
+                labels.setdefault(variable, label)
         about = sv.counterfactuals.variables(diseases)
         variables = {
             v.Index: replace(_variable(v), label=labels.get(v.Index, ""))
@@ -101,15 +106,26 @@ class RiskModels:
 
     def risks(self, plan: Plan) -> dict[str, float]:
         """The patient's risk of each disease."""
-        still = sv.counterfactuals.find_jointly(
+        return dict(self._still(plan).risks.loc[0])
+
+    def _still(self, plan: Plan) -> Any:
+        """The front when nothing may change."""
+        return sv.counterfactuals.find_jointly(
             self.diseases, self._row(plan), fixed=list(plan.variables), generations=1
         )
-        return dict(still.risks.loc[0])
 
     def search(self, patient: Patient) -> Findings:
         plan = patient.plan(self.variables)
         row, rules = self._row(plan), _rules(plan, patient)
-        front = sv.counterfactuals.find_jointly(self.diseases, row, **rules)
+        if unsaid := [self.variables[name].title for name in plan.without_a_way()]:
+            reason = (
+                f"Which way may {', '.join(unsaid)} change? Choose “may only fall” or “may only "
+                "rise”, or untick the levels that are no goal. “May go either way” lets the model "
+                "choose, and a model may favour drinking or gaining weight."
+            )
+            still = self._still(plan)
+            return Findings(plan.target, [], reason, still, still.notes)
+        front = sv.counterfactuals.find_jointly(self.diseases, row, either_way=True, **rules)
         notes = front.notes
         if len(rules["fixed"]) == len(plan.variables) and 0 not in _on_target(front, plan.target):
             reason = "Every variable is fixed. Say in the form what this patient could change."
@@ -120,7 +136,7 @@ class RiskModels:
         rename = self.diseases[name].rename
         columns = {variable: column for column, variable in rename.items()}
         rules = {key: _renamed(rule, columns) for key, rule in rules.items()}
-        rules["horizon"] = study.settings.horizon
+        rules |= {"horizon": study.settings.horizon, "either_way": True}
         asked = study.result, _renamed(row, columns), study.data, plan.target, plan.count
         method = "robust" if patient.robust else "exact"
         try:

@@ -65,7 +65,7 @@ def patient_form(risk_models: RiskModels, patient: Patient) -> ui.TagList:
 
 def _line(at: int, risk_models: RiskModels, name: str, values: Form, effort: str) -> ui.Tag:
     variable, label = risk_models.variables[name], risk_models.labels.get(name, name)
-    rules = {k: v for k, v in RULES.items() if variable.ordered or k in ("free", "fixed")}
+    rules = {k: v for k, v in RULES.items() if variable.ordered or k not in ("up", "down")}
     field, given, named = f"value-{at}", first(values, f"value-{at}"), f"Value of {name}"
     within: list[ui.TagChild]
     if variable.levels is None:

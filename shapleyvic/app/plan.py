@@ -9,7 +9,13 @@ from shapleyvic.app.fields import Form, as_text, first, number, whole_number
 from shapleyvic.errors import DataError, unknown_name
 
 MOST_OPTIONS = 10
-RULES = {"free": "may change", "fixed": "is fixed", "down": "may only fall", "up": "may only rise"}
+RULES = {
+    "fixed": "is fixed",
+    "down": "may only fall",
+    "up": "may only rise",
+    "free": "may change",  # Its limits or ticks must then say which way.
+    "either": "may go either way",
+}
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,15 @@ class Entry:
     low: float | None = None
     high: float | None = None
     allowed: tuple[str, ...] | None = None
+
+    @property
+    def lacks_a_way(self) -> bool:
+        if self.rule != "free" or self.value is None or self.allowed is not None:
+            return False
+        if isinstance(self.value, str):
+            return True
+        may_fall = self.low is None or self.low < self.value
+        return may_fall and (self.high is None or self.high > self.value)
 
 
 @dataclass(frozen=True)
@@ -93,6 +108,10 @@ class Plan:
             if own is not None or entry.rule != unused
         ]
         return f"{rule}, to {' and '.join(ends)}"
+
+    def without_a_way(self) -> list[str]:
+        """The variables that may change, though nothing says in which direction."""
+        return [name for name in self.variables if self.entry(name).lacks_a_way]
 
     def constraints(self) -> dict[str, Any]:
         """The keywords for `sv.counterfactuals`."""

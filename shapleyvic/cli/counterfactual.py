@@ -45,6 +45,7 @@ if TYPE_CHECKING:
 )
 @options.names_option("--down", help="Columns that can only fall.")
 @options.names_option("--up", help="Columns that can only rise.")
+@options.names_option("--either-way", help="Columns whose direction is left to the model.")
 @click.option(
     "--become",
     "moves",
@@ -92,17 +93,17 @@ def counterfactual(format: str, plot: Path | None, target: str, **given: Any) ->
     """The least change that brings a patient's risk on target.
 
     Fits a logistic regression to FILE, or with --time and --horizon a Cox model. Name the patient
-    with --row, --patient or --set, and what can change with --change or --fixed. Each answer comes
-    with the share of near-optimal models in which it holds. A column moves only the way that nearly
-    all agree would help, unless --down, --up or --become gives its direction.
+    with --row, --patient or --set, and what can change with --change or --fixed. Say which way
+    each may move with --down, --up, --become or --either-way. Each answer comes with the share of
+    near-optimal models in which it holds.
     """
     import shapleyvic as sv
 
     row, file, values = (given.pop(key) for key in ("row", "patient", "values"))
     if (row and file) or not (row or file or values):
         raise click.UsageError("Name the patient with --row or with --patient, or with --set.")
-    search = {key: given.pop(key) for key in ("n", "method", "objective", "change", "fixed")}
-    search["horizon"] = given.pop("horizon")
+    lists = "change", "fixed", "either_way"
+    search = {key: given.pop(key) for key in ("n", "method", "objective", "horizon", *lists)}
     bounds, down, up = (given.pop(key) or [] for key in ("bounds", "down", "up"))
     moves, order, costs, together = (
         given.pop(key) for key in ("moves", "order", "costs", "together")
@@ -112,7 +113,7 @@ def counterfactual(format: str, plot: Path | None, target: str, **given: Any) ->
 
     data, keywords = options.load(given)
     down, up = ([options.as_in_header(name, data) for name in names] for names in (down, up))
-    for key in ("change", "fixed"):
+    for key in lists:
         if search[key] is not None:
             search[key] = [options.as_in_header(name, data) for name in search[key]]
     patient = options.read(file, {**given, "sheet": None}) if file else _row(data, row)

@@ -118,6 +118,8 @@ def study(
 ) -> Cohort:
     """Take every patient to the other side of `threshold`, by each method under each model.
 
+    It measures models and gives no patient advice, so a column without a direction goes either way.
+
     Args:
         models: One model, or a dictionary of them by name.
         patients: A table of patients.
@@ -146,6 +148,7 @@ def study(
         name: RiskModel.of(model, data, event, predictors, rules, horizon)
         for name, model in models.items()
     }
+    rules.setdefault("either_way", True)
     tasks = []
     for name, risk_model in risk_models.items():
         points = risk_model.space.encode(patients)

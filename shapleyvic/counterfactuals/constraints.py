@@ -14,6 +14,7 @@ from shapleyvic.counterfactuals.rules import (
     Rules,
     by_column,
     check_names,
+    either_way,
     groups,
 )
 from shapleyvic.counterfactuals.space import Space
@@ -41,7 +42,8 @@ def regions(
             raise DataError(f"{name!r} is one level of {factor!r}. Give the rule to {factor!r}.")
 
     free = ~np.isnan(patients)
-    free[:, _held(space, place, rules)] = False
+    held = _held(space, place, rules)
+    free[:, held] = False
     lower, upper = np.empty_like(patients), np.empty_like(patients)
     listed, moves = {}, {}
     for j, variable in enumerate(space.variables):
@@ -67,6 +69,8 @@ def regions(
             raise DataError(f"{variable.name!r} is a series, and is held still. Drop its rules.")
         if variable.is_flag or variable.is_stratum or is_series:
             free[:, j] = False
+            held.append(j)
+    _check_ways(space, place, rules, held)
 
     directed = np.array([name in directions for name in space.names])
     for j, leader in space.leaders.items():
@@ -123,6 +127,22 @@ def _held(space: Space, place: Mapping[str, int], rules: Rules) -> list[int]:
             "under change too, or drop its rule."
         )
     return sorted(held | unnamed)
+
+
+def _check_ways(space: Space, place: Mapping[str, int], rules: Rules, held: list[int]) -> None:
+    """Ask which way each column may move. No table tells: the ill give up drink and lose weight."""
+    said = [*by_column(rules, "directions"), *either_way(rules, space.names)]
+    for name, bound in by_column(rules, "bounds").items():
+        if name in place and bound is not None and space.variables[place[name]].levels is not None:
+            said.append(name)
+    settled = {space.leaders.get(j, j) for j in (*held, *(place[x] for x in said if x in place))}
+    unsaid = [x for j, x in enumerate(space.names) if space.leaders.get(j, j) not in settled]
+    if unsaid:
+        raise DataError(
+            f"Say which way {listing(unsaid, len(unsaid))} may move, or an answer may be to start "
+            "drinking or to gain weight. Give each a direction with --down, --up or --become (in "
+            "Python, directions=). To let the model choose, list it under either_way."
+        )
 
 
 def _moves(variable: Variable, moves: Moves, within: np.ndarray | None) -> dict[float, np.ndarray]:

@@ -48,8 +48,10 @@ def find(
         bounds: What a column may change to: `(low, high)`, with None for the default and "-10%"
             for a relative end; "10%" for either way; or a list of a factor's levels.
         directions: "up" or "down" for a column that can only move that way; or what each level
-            may become, such as `{"smoker": "former"}`. Without one, a column of one of our
-            models moves only the way that nearly all near-optimal models agree would help.
+            may become, such as `{"smoker": "former"}`. Every column that can change needs one,
+            unless it is under `either_way` or its levels are listed under `bounds`.
+        either_way: Columns whose direction is left to the model, or True for all. With one of our
+            models, they move only where nearly all near-optimal models agree that it helps.
         order: A factor's levels from the lowest, so that it has directions and near neighbours.
         costs: How hard a column is to change, where 1 is usual.
         together: Columns that change by the same percentage, such as `["weight", "bmi"]`.
@@ -63,7 +65,8 @@ def find(
     Example:
         >>> data = sv.examples.nhefs()
         >>> model = sv.fit_regression(data, "death", ["age", "sex", "smokeintensity"])
-        >>> found = sv.counterfactuals.find(model, data.iloc[0], data, 0.1, change="smokeintensity")
+        >>> rules = {"change": "smokeintensity", "directions": {"smokeintensity": "down"}}
+        >>> found = sv.counterfactuals.find(model, data.iloc[0], data, 0.1, **rules)
     """
     find_all = partial(
         find_each,
@@ -102,7 +105,8 @@ def find_each(
     Example:
         >>> data = sv.examples.nhefs()
         >>> model = sv.fit_regression(data, "death", ["age", "sex", "smokeintensity"])
-        >>> found = sv.counterfactuals.find_each(model, data[:5], data, 0.1, fixed=["age", "sex"])
+        >>> rules = {"fixed": ["age", "sex"], "directions": {"smokeintensity": "down"}}
+        >>> found = sv.counterfactuals.find_each(model, data[:5], data, 0.1, **rules)
     """
     goal = Target.parse(target)
     check_number("n", n, 1, MOST_ANSWERS)

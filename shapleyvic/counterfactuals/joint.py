@@ -147,7 +147,8 @@ def find_jointly(
         >>> predictors = ["age", "smokeintensity"]
         >>> models = {y: sv.fit_regression(data, y, predictors) for y in ("death", "bronch")}
         >>> diseases = {name: cf.Disease(model, data) for name, model in models.items()}
-        >>> tradeoffs = cf.find_jointly(diseases, data.iloc[0], change="smokeintensity")
+        >>> rules = {"change": "smokeintensity", "directions": {"smokeintensity": "down"}}
+        >>> tradeoffs = cf.find_jointly(diseases, data.iloc[0], **rules)
     """
     check_number("population", population, 10, 20_000)
     check_number("generations", generations, 1, 1_000)

@@ -21,6 +21,7 @@ class Rules(TypedDict, total=False):
     fixed: ColumnNames | None
     bounds: Mapping[str, Bound] | None
     directions: Mapping[str, str | Moves] | None
+    either_way: ColumnNames | bool | None
     order: Mapping[str, Sequence[Label]] | None
     costs: Mapping[str, float] | None
     together: Sequence[str] | Sequence[Sequence[str]] | None
@@ -32,6 +33,12 @@ def by_column(rules: Rules, keyword: str) -> dict:
     if rule is not None and not isinstance(rule, Mapping):
         raise DataError(f"{keyword} must be a dictionary with column names as its keys.")
     return {str(name): value for name, value in (rule or {}).items()}
+
+
+def either_way(rules: Rules, variables: Sequence[str]) -> list[str]:
+    """The columns whose direction the user leaves to the model."""
+    given = rules.get("either_way")
+    return (list(variables) if given else []) if isinstance(given, bool) else as_names(given)
 
 
 def groups(rules: Rules) -> list[list[str]]:
@@ -59,6 +66,7 @@ def check_names(rules: Rules, variables: Sequence[str], known: Collection[str]) 
             f"reads {listing(variables, len(variables))}."
         )
     lists = [as_names(rules.get("change")), as_names(rules.get("fixed")), *groups(rules)]
+    lists.append(either_way(rules, []))
     keyed = [by_column(rules, keyword) for keyword in ("bounds", "directions", "order", "costs")]
     for name in (name for names in (*lists, *keyed) for name in names):
         if name not in known:

@@ -76,7 +76,8 @@ def test_question_to_counterfactual(visit, model):
     model.body = completion({"action": "unknown"})
     ask(page, "make her younger")
     expect(page.locator("#reply")).to_contain_text("changed nothing")
-    ask(page, "get the risk below 30%")
+    expect(page.locator("#findings")).to_contain_text("Which way may bmi change?")
+    ask(page, "bmi can only go down and get the risk below 30%")
     expect(page.locator("#findings")).to_contain_text("below 30%")
 
     # With only BMI free, the answer is the highest BMI that is on target.

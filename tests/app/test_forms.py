@@ -189,7 +189,10 @@ def test_nothing_stays_from_the_patient_before(risk_models):
 def test_options_for_several_diseases_are_on_target_under_each_model(data, risk_models):
     row = data["age"].idxmax()
     assert not risk_models.search(picked(risk_models, "death", row, target=["30"])).options
-    free = {f"rule-{at}": ["free"] for at in range(len(risk_models.variables))}
+    unsaid = {f"rule-{at}": ["free"] for at in range(len(risk_models.variables))}
+    asked = risk_models.search(picked(risk_models, "death", row, target=["30"], **unsaid))
+    assert "Which way may age" in asked.reason and len(asked.front.risks) == 1
+    free = {field: ["either"] for field in unsaid}
     found = risk_models.search(
         picked(risk_models, "death", row, target=["30"], count=["2"], **free)
     )

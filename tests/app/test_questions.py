@@ -69,8 +69,8 @@ def test_freeing_keeps_directions(freeing):
 
 @pytest.mark.parametrize(
     ("rule", "allowed", "refused"),
-    [("fixed", "down", "fixed"), ("free", "free", "up"), ("up", "free", "up"),
-     ("down", "down", "fixed")],
+    [("fixed", "down", "fixed"), ("free", "down", "up"), ("up", "either", "up"),
+     ("either", "either", "up"), ("down", "down", "fixed")],
 )  # fmt: skip
 def test_allowing_only_adds_and_refusing_only_takes_away(rule, allowed, refused):
     plan = Plan(VARIABLES, {"bmi": Entry(30.0, rule)})

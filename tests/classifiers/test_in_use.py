@@ -58,7 +58,9 @@ def test_the_audit_counts_the_models_own_calls(fitted, rows):
 def test_counterfactuals_reach_the_target(fitted, rows):
     model, (train, test) = fitted[0], rows
     patient = test[COLUMNS].iloc[model.predict_risk(test).argmax()]
-    found = sv.counterfactuals.find(model, patient, train[COLUMNS], 0.3, fixed=["sex"])
+    found = sv.counterfactuals.find(
+        model, patient, train[COLUMNS], 0.3, fixed=["sex"], either_way=True
+    )
     assert len(found.table) and (model.predict_risk(found.table) <= 0.3).all()
     assert (found.table["sex"] == patient["sex"]).all()
 

@@ -45,7 +45,7 @@ def test_counterfactuals_hold_a_new_patients_series_still(model, rows, method):
     train, test = rows
     patient = test[COLUMNS].iloc[np.abs(model.predict_risk(test) - 0.55).argmin()]
     found = sv.counterfactuals.find(
-        model, patient.to_dict(), train, 0.45, fixed="sex", method=method
+        model, patient.to_dict(), train, 0.45, fixed="sex", method=method, either_way=True
     )
     assert found.risk == pytest.approx(model.predict_risk(patient)[0])
     assert len(found.table) and all(cell is patient["pulse"] for cell in found.table["pulse"])
@@ -55,9 +55,11 @@ def test_counterfactuals_hold_a_new_patients_series_still(model, rows, method):
 def test_a_series_cannot_be_freed_and_stays_when_other_values_are_unknown(model, rows):
     train, test = rows
     with pytest.raises(sv.DataError, match="held still"):
-        sv.counterfactuals.find(model, test.iloc[0], train, 0.3, change="pulse")
+        sv.counterfactuals.find(model, test.iloc[0], train, 0.3, change="pulse", either_way=True)
     patients = test[:3].assign(sex=None)
-    found = sv.counterfactuals.find_each(model, patients, train, 0.3, change="weight")
+    found = sv.counterfactuals.find_each(
+        model, patients, train, 0.3, change="weight", either_way=True
+    )
     np.testing.assert_allclose(
         [each.risk for each in found], model.predict_risk(patients), atol=0.03
     )
@@ -91,10 +93,14 @@ def test_several_diseases_read_the_patients_own_series(model, rows):
     first = sv.counterfactuals.Disease(model, train)
     settings = {"change": "weight", "population": 20, "generations": 2}
     with pytest.raises(sv.DataError, match="rename"):
-        sv.counterfactuals.find_jointly({"a": first, "b": first}, patient, **settings)
+        sv.counterfactuals.find_jointly(
+            {"a": first, "b": first}, patient, either_way=True, **settings
+        )
     second = sv.counterfactuals.Disease(model, train[::-1], rename={"pulse": "watch"})
     wearer = {**patient, "watch": patient["pulse"]}
-    found = sv.counterfactuals.find_jointly({"a": first, "b": second}, wearer, **settings)
+    found = sv.counterfactuals.find_jointly(
+        {"a": first, "b": second}, wearer, either_way=True, **settings
+    )
     np.testing.assert_allclose(found.comparison.loc["now"], model.predict_risk(patient)[0])
 
 

@@ -201,7 +201,7 @@ def test_messages_name_options_but_leave_the_users_words(arguments, words):
 def test_names_take_any_case_and_what_can_change_is_asked():
     patient = ["counterfactual", "t.csv", *BINARY, "--row", 1, "--set", "AGE=90", "--target", 0.3]
     assert "Set --change" in run(*patient, status=1).stderr
-    assert "Risk now" in run(*patient, "--fixed", "Ward").stdout
+    assert "Risk now" in run(*patient, "--change", "Age", "--either-way", "AGE").stdout
     assert "--target takes" in run(*patient, "--target", 30, status=1).stderr
 
 

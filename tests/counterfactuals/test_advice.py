@@ -52,12 +52,14 @@ NOW = MODEL.predict(PATIENT).item()
 
 
 def find(target, patient=PATIENT, model=MODEL, **keywords):
-    return cf.find(model, patient, DATA, target, **keywords)
+    return cf.find(model, patient, DATA, target, either_way=True, **keywords)
 
 
 def jointly(patient=PATIENT, model=MODEL, **rules):
     diseases = {"y": cf.Disease(model, DATA)}
-    return cf.find_jointly(diseases, patient, population=60, generations=10, **rules)
+    return cf.find_jointly(
+        diseases, patient, population=60, generations=10, either_way=True, **rules
+    )
 
 
 def kinds(found):
@@ -79,7 +81,9 @@ def test_null_variables_move_as_seldom_as_a_test_at_5_percent_would_find_them():
     data = pd.DataFrame(rng.normal(size=(2000, 60)).round(2)).add_prefix("x")
     model = sv.fit_regression(data.assign(y=rng.integers(2, size=2000)), "y")
     diseases = {"y": cf.Disease(model, data)}
-    front = cf.find_jointly(diseases, data[:1] * 0, fixed=[], population=60, generations=5)
+    front = cf.find_jointly(
+        diseases, data[:1] * 0, fixed=[], population=60, generations=5, either_way=True
+    )
     p, moved = model.p_values(), set(front.changes.variable)
     assert set(p.index[p < 0.03]) <= moved <= set(p.index[p < 0.08])
 
@@ -98,14 +102,18 @@ def test_a_slope_made_by_zeros_for_not_measured_gives_no_advice():
     data["y"] = 1 * (rng.logistic(size=1500) < -2 * measured)
     model = sv.fit_regression(data, "y")
     assert model.p_values()["pressure"] < 1e-9
-    assert cf.find(model, {"pressure": 72}, data, 0.11, change="pressure").table.empty
+    assert cf.find(
+        model, {"pressure": 72}, data, 0.11, change="pressure", either_way=True
+    ).table.empty
 
 
 @pytest.mark.parametrize("method", ["exact", "descent", "nice", "moc"])
 def test_no_change_is_a_trifle_and_answers_differ_in_substance(method):
     patients = DATA[MODEL.predict(DATA).between(0.5, 0.6)][:4]
     least = 0.02 * np.ptp(DATA.bmi.quantile([0.01, 0.99])) - 0.1
-    for found in cf.find_each(MODEL, patients, DATA, 0.5, 4, method, change=["bmi", "sleep"]):
+    for found in cf.find_each(
+        MODEL, patients, DATA, 0.5, 4, method, change=["bmi", "sleep"], either_way=True
+    ):
         bmi = found.changes.query("variable == 'bmi'")
         assert len(found.table) and (abs(bmi.after - bmi.before) >= least).all()
         values = found.table[["bmi", "sleep"]] / np.ptp(DATA[["bmi", "sleep"]], axis=0) / 7
@@ -133,7 +141,9 @@ def test_the_smaller_of_two_risks_is_not_ignored():
         name: cf.Disease(sv.fit_regression(data.assign(y=y), "y"), data)
         for name, y in outcomes.items()
     }
-    front = cf.find_jointly(diseases, PATIENT, change=list(data), population=60, generations=10)
+    front = cf.find_jointly(
+        diseases, PATIENT, change=list(data), population=60, generations=10, either_way=True
+    )
     assert front.recommendation.hypertension == 0 and 22 < front.recommendation.bmi < 28
     risks, score = front.risks.to_numpy(), front.scores.score.to_numpy()
     lower = (risks[:, None] <= risks).all(axis=2) & (risks[:, None] < risks - 1e-9).any(axis=2)
@@ -210,7 +220,9 @@ def test_the_command_takes_the_rules_of_real_life(tmp_path):
     command += [f"--set={name}={value}" for name, value in PATIENT.items()]
     command += ["--fixed", "age", "--become", "smoking=current:former", "--cost", "smoking=0.1"]
     command += ["--order", f"health={','.join(HEALTH)}", "--up", "health", "--cost", "health=9"]
-    ran = CliRunner().invoke(main, [*command, "--together", "BMI,weight", "--format", "csv"])
+    ran = CliRunner().invoke(
+        main, [*command, "--together", "BMI,weight", "--down", "weight", "--format", "csv"]
+    )
     (row,) = pd.read_csv(io.StringIO(ran.stdout)).itertuples()
     assert (row.smoking, row.health) == ("former", "poor") and row.risk < 0.35
     assert row.bmi < 30 and row.weight == pytest.approx(3 * row.bmi, abs=0.051)
@@ -223,11 +235,13 @@ def test_columns_that_differ_in_case_are_one_variable():
         "b": cf.Disease(sv.fit_regression(shouted, "y", "BMI"), shouted),
     }
     for name in ("bmi", "BMI"):
-        front = cf.find_jointly(diseases, {name: 34}, change=name, population=20, generations=2)
+        front = cf.find_jointly(
+            diseases, {name: 34}, change=name, population=20, generations=2, either_way=True
+        )
         assert front.recommended and front.risks.a.to_numpy() == pytest.approx(front.risks.b)
         assert kinds(front)["joined"] == ("bmi", "BMI")
     with pytest.raises(sv.DataError, match=r"only in case.*rename"):
-        cf.find_jointly(diseases, {"bmi": 34, "BMI": 30}, change="bmi")
+        cf.find_jointly(diseases, {"bmi": 34, "BMI": 30}, change="bmi", either_way=True)
 
 
 def test_fit_disease_keeps_the_regression_unless_another_model_is_clearly_better():
@@ -261,6 +275,34 @@ def test_a_study_takes_a_target_for_each_direction_and_plots_the_sizes():
 def test_a_learners_result_is_searched_as_its_fitted_model():
     data = DATA[["age", "bmi", "y"]][:300]
     result = sv.analyze(data, "y", model=LogisticRegression(), n_models=10)
-    found = cf.find(result, PATIENT, data, 0.35, change="bmi")
+    found = cf.find(result, PATIENT, data, 0.35, change="bmi", either_way=True)
     assert found.scores.risk[0] == pytest.approx(result.predict(found.table).item())
     assert found.scores.risk[0] < 0.35 < found.risk
+
+
+@pytest.mark.parametrize("search", ["find", "find_each", "find_jointly"])
+def test_nobody_is_told_to_drink_unless_the_direction_is_left_to_the_model(search):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"drinks": rng.choice(["no", "yes"], 800), "bmi": DATA.bmi[:800]})
+    odds = 0.2 * (data.bmi - 28) - 2 * (data.drinks == "yes")
+    model = sv.fit_regression(data.assign(y=rng.logistic(size=800) < odds), "y")
+    patient = {"drinks": "no", "bmi": 34}
+
+    def drinks(**rules):
+        if search == "find_jointly":
+            diseases = {"y": cf.Disease(model, data)}
+            found = cf.find_jointly(diseases, patient, fixed=[], generations=2, **rules)
+        else:
+            found = getattr(cf, search)(model, patient, data, 0.4, fixed=[], **rules)
+        return set((found[0] if search == "find_each" else found).table.drinks)
+
+    for rules, unsaid in (
+        ({}, "'drinks', 'bmi'"),
+        ({"directions": {"bmi": "down"}}, "'drinks'"),
+        ({"bounds": {"drinks": ["no"], "bmi": (20, 40)}}, "'bmi'"),
+    ):
+        with pytest.raises(sv.DataError, match=f"which way {unsaid} may move"):
+            drinks(**rules)
+    assert drinks(directions={"bmi": "down", "drinks": "down"}) == {"no"}
+    assert drinks(bounds={"drinks": ["no"]}, either_way="bmi") == {"no"}
+    assert "yes" in drinks(either_way=True)

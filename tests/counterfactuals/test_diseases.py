@@ -46,7 +46,13 @@ def score(risks):
 @pytest.fixture(scope="module")
 def found():
     return find_jointly(
-        DISEASES, PATIENT, fixed=[], weights={"heart": 3}, population=900, generations=20
+        DISEASES,
+        PATIENT,
+        fixed=[],
+        weights={"heart": 3},
+        population=900,
+        generations=20,
+        either_way=True,
     )
 
 
@@ -84,13 +90,21 @@ def test_one_diseases_best_harms_the_other_but_the_recommendation_does_not(found
 def test_the_order_of_the_diseases_does_not_matter(found):
     swapped = dict(reversed(DISEASES.items()))
     other = find_jointly(
-        swapped, PATIENT, fixed=[], weights={"heart": 3}, population=900, generations=20
+        swapped,
+        PATIENT,
+        fixed=[],
+        weights={"heart": 3},
+        population=900,
+        generations=20,
+        either_way=True,
     )
     assert str(other.recommendation.tolist()).lower() == str(found.recommendation.tolist())
 
 
 def test_with_everything_fixed_the_front_is_the_patient():
-    found = find_jointly(DISEASES, PATIENT, fixed=PATIENT, population=10, generations=2)
+    found = find_jointly(
+        DISEASES, PATIENT, fixed=PATIENT, population=10, generations=2, either_way=True
+    )
     assert len(found.table) == 1 and "no change" in str(found)
 
 
@@ -106,7 +120,7 @@ def test_shared_columns_in_different_units_are_refused():
     bones = DISEASES["bones"]
     grams = Disease(bones.model, bones.data.assign(Wt=1000 + bones.data.Wt), bones.rename)
     with pytest.raises(sv.DataError, match="'weight' in common"):
-        find_jointly({**DISEASES, "bones": grams}, PATIENT, fixed=[])
+        find_jointly({**DISEASES, "bones": grams}, PATIENT, fixed=[], either_way=True)
 
 
 def test_the_stroke_and_diabetes_example(public_table, monkeypatch):
@@ -119,7 +133,9 @@ def test_the_stroke_and_diabetes_example(public_table, monkeypatch):
     for fitted in diseases.values():
         assert fitted.chosen == "logistic regression" and 0.8 < fitted.candidates.iloc[0] < 0.87
     patient, rules = example["PATIENT"], example["RULES"]
-    found = find_jointly(diseases, patient, population=100, generations=10, **rules)
+    found = find_jointly(
+        diseases, patient, population=100, generations=10, either_way=True, **rules
+    )
     now, greatest = found.risks.loc[0], found.risks.loc[found.greatest]
     assert (now - found.comparison.loc["recommended"] >= 0.74 * (now - greatest)).all()
     advice = found.recommendation
@@ -148,5 +164,7 @@ def test_smaller_changes_raise_no_risk_and_give_their_share_of_the_benefit(found
     assert benefits.between(0.25, found.scores.benefit[found.recommended]).all()
     assert f"\n{found.smaller[0]}. " in str(found)
 
-    stuck = find_jointly(DISEASES, PATIENT, fixed=list(PATIENT), population=10, generations=1)
+    stuck = find_jointly(
+        DISEASES, PATIENT, fixed=list(PATIENT), population=10, generations=1, either_way=True
+    )
     assert stuck.smaller == [] and stuck.scores.benefit.tolist() == [0]

@@ -21,8 +21,8 @@ from shapleyvic.counterfactuals.knapsack import cheapest
 from shapleyvic.data.examples import paper_cohort
 
 # Unless a test fixes some, every column may change.
-find = partial(sv.counterfactuals.find, fixed=[])
-find_each = partial(sv.counterfactuals.find_each, fixed=[])
+find = partial(sv.counterfactuals.find, fixed=[], either_way=True)
+find_each = partial(sv.counterfactuals.find_each, fixed=[], either_way=True)
 METHODS = ["auto", "descent", "whatif", "nice", "moc"]
 NUMBERS = ["age", "bmi", "drinks", "diabetic"]
 

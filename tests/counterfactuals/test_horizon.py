@@ -37,7 +37,9 @@ def models(data, competing):
 def test_the_exact_answer_is_the_nearest_of_all(data):
     model = models(data, "none").regression
     bounds = {"bmi": (20, 33), "sbp": (110, 160)}
-    found = cf.find(model, PATIENT, data, 0.5, horizon=5, change=list(bounds), bounds=bounds)
+    found = cf.find(
+        model, PATIENT, data, 0.5, horizon=5, change=list(bounds), bounds=bounds, either_way=True
+    )
     assert found.method == "exact" and "by years 5" in str(found)
     assert_allclose(found.scores["risk"], model.predict(found.table, 5))
     grid = pd.DataFrame(
@@ -55,7 +57,9 @@ def test_no_answer_hastens_death_or_changes_the_stratum(data, method):
     ensemble = models(data, 2)
     frail = ensemble.regression.predict(pd.DataFrame([PATIENT | {"frailty": 75}]), 5)
     assert frail[0] < 0.45  # so frailty alone would do it
-    found = cf.find(ensemble, PATIENT, data, 0.45, method=method, horizon=5, fixed=[])
+    found = cf.find(
+        ensemble, PATIENT, data, 0.45, method=method, horizon=5, fixed=[], either_way=True
+    )
     assert len(found.table) and set(found.changes["variable"]) <= {"bmi", "sbp"}
     assert_allclose(found.scores["risk"], ensemble.regression.predict(found.table, 5))
 
@@ -66,27 +70,35 @@ def test_a_move_that_trades_relapse_for_death_is_left_alone(data):
     model, patient = models(trading, 2).regression, PATIENT | {"bmi": 15, "sbp": 110}
     assert model.summary()["lower"]["bmi"] > 1
     risk = model.predict(pd.DataFrame([patient]), 5)[0]
-    assert cf.find(model, patient, trading, 0.8 * risk, horizon=5, change="bmi").table.empty
+    assert cf.find(
+        model, patient, trading, 0.8 * risk, horizon=5, change="bmi", either_way=True
+    ).table.empty
     told = {"change": "bmi", "directions": {"bmi": "down"}}
-    assert len(cf.find(model, patient, trading, 0.8 * risk, horizon=5, **told).table)
+    assert len(
+        cf.find(model, patient, trading, 0.8 * risk, horizon=5, either_way=True, **told).table
+    )
 
 
 def test_the_other_searches_take_a_horizon(data):
     model = models(data, 2).regression
-    unknown = cf.find(model, PATIENT | {"frailty": None}, data, 0.45, horizon=5, fixed=[])
+    unknown = cf.find(
+        model, PATIENT | {"frailty": None}, data, 0.45, horizon=5, fixed=[], either_way=True
+    )
     assert (unknown.scores["risk"] < 0.45).all() and len(unknown.table)
     cohort = cf.study(
         model, data.query("centre == 'A'")[:4], data, 0.3, "auto", horizon=5, fixed=[]
     )
     assert cohort.rows["valid"].any()
-    joint = cf.find_jointly({"relapse": cf.Disease(model, data, horizon=5)}, PATIENT, fixed=[])
+    joint = cf.find_jointly(
+        {"relapse": cf.Disease(model, data, horizon=5)}, PATIENT, fixed=[], either_way=True
+    )
     assert set(joint.changes["variable"]) <= {"bmi", "sbp"}
 
 
 def test_the_command_needs_and_takes_a_horizon(data, tmp_path):
     data.to_csv(tmp_path / "rows.csv", index=False)
     options = "--outcome end --event 1 --time years --competing 2 --strata centre --n-models 60"
-    options += " --set bmi=33 --set sbp=160 --set frailty=50 --set centre=A --change bmi"
+    options += " --set bmi=33 --set sbp=160 --set frailty=50 --set centre=A --change bmi --down bmi"
     command = ["counterfactual", str(tmp_path / "rows.csv"), *options.split()]
     assert "Set --horizon" in CliRunner().invoke(main, command).output
     risk = models(data, 2).regression.predict(pd.DataFrame([PATIENT]), 5)[0]

@@ -13,7 +13,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import shapleyvic as sv
 
-find = partial(sv.counterfactuals.find, fixed=[])
+find = partial(sv.counterfactuals.find, fixed=[], either_way=True)
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(
     {

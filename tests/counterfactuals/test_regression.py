@@ -14,8 +14,8 @@ PREDICTORS = ["age", "sex", "smokeintensity", "cholesterol", "exercise", "wt71"]
 FIXED = ["age", "sex"]
 # The data alone support neither direction.
 DOWN = {"smokeintensity": "down", "cholesterol": "down"}
-find = partial(sv.counterfactuals.find, directions=DOWN)
-find_each = partial(sv.counterfactuals.find_each, directions=DOWN)
+find = partial(sv.counterfactuals.find, directions=DOWN, either_way=True)
+find_each = partial(sv.counterfactuals.find_each, directions=DOWN, either_way=True)
 pytestmark = pytest.mark.filterwarnings("ignore::shapleyvic.DataNote")
 
 
@@ -118,7 +118,7 @@ def command(data, tmp_path):
     data.to_csv(tmp_path / "nhefs.csv", index=False)
     start = ["counterfactual", str(tmp_path / "nhefs.csv"), "--outcome", "death"]
     start += ["--predictors", ",".join(PREDICTORS), "--fixed", "age,sex", "--n-models", "100"]
-    start += ["--down", ",".join(DOWN)]
+    start += ["--down", ",".join(DOWN), "--either-way", ",".join(PREDICTORS)]
     return lambda *more: CliRunner().invoke(main, [*start, *map(str, more)])
 
 

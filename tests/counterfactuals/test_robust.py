@@ -32,7 +32,9 @@ def best_share(ensemble, patient, target):
 def test_no_robust_answer_means_that_none_exists(epsilon, n_models, target):
     ensemble = sv.sample_models(DATA, "death", PREDICTORS, epsilon=epsilon, n_models=n_models)
     patients = DATA[ensemble.regression.predict(DATA).between(target, target + 0.15)][:7]
-    results = find_each(ensemble, patients, DATA, target, n=1, fixed=FIXED, directions=WAYS)
+    results = find_each(
+        ensemble, patients, DATA, target, n=1, fixed=FIXED, directions=WAYS, either_way=True
+    )
     assert {found.table.empty for found in results} == {True, False}
     for (_, patient), found in zip(patients.iterrows(), results, strict=True):
         if found.table.empty:
@@ -47,5 +49,13 @@ def test_no_robust_answer_means_that_none_exists(epsilon, n_models, target):
 
 def test_a_target_beyond_the_optimal_model_is_not_blamed_on_the_others():
     ensemble = sv.sample_models(DATA, "death", PREDICTORS, n_models=100)
-    found = find(ensemble, DATA.nlargest(1, "age"), DATA, 0.001, fixed=FIXED, directions=WAYS)
+    found = find(
+        ensemble,
+        DATA.nlargest(1, "age"),
+        DATA,
+        0.001,
+        fixed=FIXED,
+        directions=WAYS,
+        either_way=True,
+    )
     assert "even under the optimal model" in found.reason

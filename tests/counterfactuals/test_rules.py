@@ -27,12 +27,16 @@ MODEL = sv.fit_regression(DATA, "y")
 
 def jointly(model, predictors=None, **rules):
     diseases = {"y": cf.Disease(model, DATA, predictors=predictors)}
-    return cf.find_jointly(diseases, PATIENT, population=20, generations=2, **rules).table
+    return cf.find_jointly(
+        diseases, PATIENT, population=20, generations=2, either_way=True, **rules
+    ).table
 
 
 ENTRY_POINTS = {
-    "find": lambda model, **k: cf.find(model, PATIENT, DATA, 0.3, **k).table,
-    "find_each": lambda model, **k: cf.find_each(model, PATIENT, DATA, 0.3, **k)[0].table,
+    "find": lambda model, **k: cf.find(model, PATIENT, DATA, 0.3, either_way=True, **k).table,
+    "find_each": lambda model, **k: (
+        cf.find_each(model, PATIENT, DATA, 0.3, either_way=True, **k)[0].table
+    ),
     "study": lambda model, **k: cf.study(model, PATIENT, DATA, 0.3, "auto", **k).changed,
     "find_jointly": jointly,
 }
@@ -69,7 +73,7 @@ def test_every_entry_point_asks_for_an_arrays_columns(name):
 )
 def test_rules_that_contradict_each_other_are_refused(rules, message):
     with pytest.raises(sv.DataError, match=message):
-        cf.find(MODEL, PATIENT, DATA, **rules)
+        cf.find(MODEL, PATIENT, DATA, either_way=True, **rules)
 
 
 def test_the_command_asks_what_can_change(tmp_path):
@@ -78,7 +82,10 @@ def test_the_command_asks_what_can_change(tmp_path):
     command += ["--set", "age=60", "--set", "cigarettes=20", "--target", "0.3"]
     refused = CliRunner().invoke(main, command)
     assert refused.exit_code and all(x in refused.stderr for x in ("--change", "--fixed", "'age'"))
-    answered = CliRunner().invoke(main, [*command, "--change", "Cigarettes"]).stdout
+    command += ["--change", "Cigarettes"]
+    refused = CliRunner().invoke(main, command)
+    assert refused.exit_code and all(x in refused.stderr for x in ("--down", "--either-way"))
+    answered = CliRunner().invoke(main, [*command, "--down", "Cigarettes"]).stdout
     assert "cigarettes 20 →" in answered and "age 60" not in answered
 
 
@@ -88,7 +95,7 @@ def test_none_is_a_goal(name, share_of_zeros):
     data = smokers(share_of_zeros).rename(columns={"cigarettes": name})
     model = sv.fit_regression(data, "y")
     target = model.predict({"age": 60, name: 0.5}).item()
-    found = cf.find(model, {"age": 60, name: 20}, data, target, change=name)
+    found = cf.find(model, {"age": 60, name: 20}, data, target, change=name, either_way=True)
     assert found.table[name].tolist() == [0]
 
 
@@ -98,9 +105,13 @@ def test_a_zero_for_not_measured_is_a_goal_only_on_request(name, share):
     data[name] = data.pop("cigarettes").map(lambda value: value and value + 60)
     model, patient = sv.fit_regression(data, "y"), {"age": 60, name: 80}
     target = model.predict({"age": 60, name: 30}).item()
-    found = cf.find(model, patient, data, target, change=name)
+    found = cf.find(model, patient, data, target, change=name, either_way=True)
     assert found.table.empty and "not measured" in found.notes[0]
-    assert len(cf.find(model, patient, data, target, change=name, bounds={name: (0, None)}).table)
+    assert len(
+        cf.find(
+            model, patient, data, target, change=name, bounds={name: (0, None)}, either_way=True
+        ).table
+    )
 
 
 def test_a_diseases_model_gives_non_smokers_their_own_risk():
@@ -127,5 +138,5 @@ def test_a_non_answer_is_no_goal(label, is_goal, one_hot):
     model = (
         LogisticRegression().fit(data, y) if one_hot else sv.fit_regression(data.assign(y=y), "y")
     )
-    found = cf.find(model, data[patient][:1], data, 0.25, change="smoker")
+    found = cf.find(model, data[patient][:1], data, 0.25, change="smoker", either_way=True)
     assert found.changes.after.tolist() == [label] * is_goal

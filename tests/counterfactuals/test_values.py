@@ -34,12 +34,14 @@ PATIENT = {"age": 62, "glucose": 140, "smoker": 0, "bmi": 28}
 
 
 def find(patient, target=0.2, model=MODEL, **keywords):
-    return cf.find(model, patient, DATA, target, change="glucose", **keywords)
+    return cf.find(model, patient, DATA, target, change="glucose", either_way=True, **keywords)
 
 
 def jointly(patient):
     diseases = {"y": cf.Disease(MODEL, DATA)}
-    return cf.find_jointly(diseases, patient, change="glucose", population=20, generations=2)
+    return cf.find_jointly(
+        diseases, patient, change="glucose", population=20, generations=2, either_way=True
+    )
 
 
 @pytest.fixture(scope="module")
@@ -95,7 +97,7 @@ def test_an_unknown_value_stays_still_while_others_change(method):
 
 def test_patients_with_and_without_blanks_get_the_answers_they_get_alone():
     patients = pd.DataFrame([{**PATIENT, "age": None}, PATIENT, {**PATIENT, "bmi": None}])
-    together = cf.find_each(MODEL, patients, DATA, 0.2, change="glucose")
+    together = cf.find_each(MODEL, patients, DATA, 0.2, change="glucose", either_way=True)
     assert list(map(str, together)) == [str(find(patients[i : i + 1])) for i in range(3)]
 
 

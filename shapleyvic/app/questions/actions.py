@@ -71,9 +71,9 @@ def _edit(plan: Plan, names: tuple[str, ...], **fields: Any) -> Plan:
 def _open(plan: Plan, name: str, way: Way | None = None) -> Plan:
     """Let a variable move one way, or at all, and take away nothing that it could do before."""
     rule = plan.entry(name).rule
-    if rule == "fixed":
+    if rule in ("fixed", "free"):
         return _edit(plan, (name,), rule=way or "free")
-    return plan if way in (None, rule) else _edit(plan, (name,), rule="free")
+    return plan if way in (None, rule) else _edit(plan, (name,), rule="either")
 
 
 class Importance(Lookup):
@@ -290,12 +290,10 @@ class Direction(Change):
     direction: Literal["up", "down", "either"]
 
     def describe(self) -> str:
-        rule = "may rise or fall" if self.direction == "either" else RULES[self.direction]
-        return f"Note that {self.variable} {rule}."
+        return f"Note that {self.variable} {RULES[self.direction]}."
 
     def apply(self, plan: Plan) -> Plan:
-        rule = "free" if self.direction == "either" else self.direction
-        return _edit(plan, (self.variable,), rule=rule)
+        return _edit(plan, (self.variable,), rule=self.direction)
 
 
 class Allow(Change):
@@ -322,7 +320,7 @@ class Forbid(Change):
 
     def apply(self, plan: Plan) -> Plan:
         other = "down" if self.direction == "up" else "up"
-        may_go_the_other_way = plan.entry(self.variable).rule in ("free", other)
+        may_go_the_other_way = plan.entry(self.variable).rule in ("free", "either", other)
         return _edit(plan, (self.variable,), rule=other if may_go_the_other_way else "fixed")
 
 

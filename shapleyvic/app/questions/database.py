@@ -18,7 +18,7 @@ CREATE TABLE importances (disease TEXT, rank INTEGER, variable TEXT, importance 
   upper REAL, significant TEXT);
 -- rank 1 is the most important; significant is 'yes' or 'no'
 CREATE TABLE patient (variable TEXT, value, rule TEXT, low REAL, high REAL);
--- rule is 'free', 'fixed', 'up' or 'down'; low and high are the user's limits"""
+-- rule is 'free', 'either', 'fixed', 'up' or 'down'; low and high are the user's limits"""
 MOST_ROWS = 1000
 MOST_SECONDS = 0.5
 _MOST_BYTES = 20_000
