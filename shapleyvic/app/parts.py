@@ -47,8 +47,6 @@ def validation(study: Study, form: Form) -> Part:
 def learner(study: Study, form: Form) -> Part:
     keywords = {k: v for k, v in study.keywords.items() if k not in _REGRESSION_ONLY}
     keywords["model"] = first(form, "model")
-    if study.regression.outcome.time is not None:
-        raise sv.DataError("A learner takes a yes-or-no outcome or a measurement, not a time.")
     learnt = sv.analyze(study.data, **keywords, quiet=True)
     compared = sv.compare_learner(study.result, learnt)
     html = ui.TagList(

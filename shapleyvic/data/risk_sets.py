@@ -67,6 +67,14 @@ def strata_of(sample: Sample) -> np.ndarray:
     return np.zeros(len(sample), int) if sample.baselines is None else sample.baselines.astype(int)
 
 
+def stratum_means(values: np.ndarray, sample: Sample) -> np.ndarray:
+    """(rows, columns): the weighted mean of each column in the row's stratum."""
+    codes = np.unique(strata_of(sample), return_inverse=True)[1]
+    sums = np.zeros((codes.max() + 1, values.shape[1]))
+    np.add.at(sums, codes, values * sample.weights[:, None])
+    return (sums / np.bincount(codes, sample.weights)[:, None])[codes]
+
+
 def hazard_steps(sample: Sample, steps: Steps) -> np.ndarray:
     """The share of those at risk who have the event, at each of the rows' own steps."""
     (start, stop), size = steps.spans(sample), len(steps) + 1

@@ -205,8 +205,9 @@ def as_model_set(
 ) -> ModelSet | None:
     """The near-optimal models of a result or an ensemble; None for a single model."""
     if (learner := getattr(model, "learner", None)) is not None:
-        as_predictor(model, event, horizon=horizon)  # refuses another event, or a horizon
-        return learner.models if len(learner.models) > 1 else None
+        as_predictor(model, event, horizon=horizon)  # refuses another event
+        # Only the model of all the rows gives risks by a horizon.
+        return learner.models if len(learner.models) > 1 and horizon is None else None
     ensemble = getattr(model, "ensemble", model)
     return RegressionSet.of(ensemble, event, horizon) if isinstance(ensemble, Ensemble) else None
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from shapleyvic import parallel
+from shapleyvic.data.risk_sets import nelson_aalen
 from shapleyvic.data.sample import Sample
 from shapleyvic.ensembles.estimator_set import EstimatorSet, Learned, near_optimal
 from shapleyvic.errors import DataError
@@ -18,9 +19,9 @@ from shapleyvic.importance.mixing import MixingModel, Table
 from shapleyvic.importance.result import Result
 from shapleyvic.importance.sampled_game import SampledValues
 from shapleyvic.metrics.means import margins, p_above_zero, standard_errors
+from shapleyvic.models.learner_hazards import FollowUp, RiskSets, hazard_ratios
 from shapleyvic.models.learner_losses import per_exposure, sample_losses, targets
 from shapleyvic.models.learner_recipe import N_FOLDS, FittedLearner, Learn, LearnerRows
-from shapleyvic.models.learners import ReadyMade
 from shapleyvic.models.predictor import Predictor
 from shapleyvic.models.training_signs import training_sign
 from shapleyvic.notes import Note
@@ -41,6 +42,7 @@ class _Work:
 
     rows: LearnerRows
     table: Table
+    follow_up: FollowUp | None
     donors: np.ndarray
     tolerance: float
     confidence: bool
@@ -100,16 +102,23 @@ def explain_refits(
     everything = np.arange(len(sample))
     training = [*(np.delete(everything, part) for part in parts), everything]
     *leaders, optimum = parallel.run(_fit, training, (step, rows, table), "Fitting")
-    work = _Work(rows, table, _donors(table, rows, step.seed), tolerance, confidence, step.seed)
+    follow_up = None
+    if recipe.outcome.time is not None:
+        unseen = np.empty(len(sample))
+        for part, leader in zip(parts, leaders, strict=True):
+            unseen[part] = leader.predict(table.take(part).inputs)
+        follow_up = FollowUp(RiskSets(sample), unseen)
+    donors = _donors(table, rows, step.seed)
+    work = _Work(rows, table, follow_up, donors, tolerance, confidence, step.seed)
     shared = (work, parts, leaders, per_fold)
     refits = parallel.run(_refit, range(N_FOLDS * per_fold), shared, "Explaining refits")
     folds = []
     for at, part in enumerate(parts):
         explained = [each for _, each in refits[at * per_fold : (at + 1) * per_fold]]
         scores = [each.predictions for each in explained]
-        folds.append(_Fold(part, explained, _draws(rows, part, scores)))
+        folds.append(_Fold(part, explained, _draws(work, part, scores)))
     models = [model for model, _ in refits]
-    optimum = replace(optimum, rows=rows.frame)
+    optimum = replace(optimum.with_risks(table.inputs, sample), rows=rows.frame)
     return _result(work, step.name, folds, models, optimum, range(len(models)), notes)
 
 
@@ -125,16 +134,24 @@ def explain_supplied(
     """Explain those of some fitted estimators that are near-optimal on the rows."""
     sample, recipe = rows.sample, rows.recipe
     table, everything = Table.of(rows.frame[recipe.columns], recipe), np.arange(len(sample))
-    mixing = [MixingModel(name, x.scores, recipe.outcome, table) for name, x in models.items()]
+    # Each model scores all the rows, and so has a baseline hazard of its own.
+    follow_up = FollowUp(RiskSets(sample), np.zeros(len(sample))) if recipe.outcome.time else None
+    mixing = [
+        MixingModel(
+            name, x.judged_scores, recipe.outcome, table, None, getattr(x, "cuts", None), follow_up
+        )
+        for name, x in models.items()
+    ]
     for each, model in zip(mixing, models.values(), strict=True):
-        if sign := _training_sign(model, each.predictions, sample):
+        if sign := training_sign(model, each.predictions, sample):
             text = (
                 "These look like the training rows of {model}: {sign}. If so, what it has "
                 "memorised counts as importance, and the p-values are far too small. Explain it "
                 "on other rows, or give it to sv.analyze as `model`."
             )
             notes.append(Note("training rows", text, model=each.name, sign=sign))
-    draws = _draws(rows, everything, [each.predictions for each in mixing])
+    work = _Work(rows, table, follow_up, _donors(table, rows, seed), tolerance, confidence, seed)
+    draws = _draws(work, everything, [each.predictions for each in mixing])
     names, ratios = np.array(list(models)), draws["loss_ratio"].to_numpy()
     if not (kept := draws["kept"].to_numpy()).all():
         worse = ", ".join(
@@ -142,7 +159,6 @@ def explain_supplied(
         )
         text = "Left out for clearly more loss than {best} on these rows: {worse}."
         notes.append(Note("not near-optimal", text, best=str(names[ratios.argmin()]), worse=worse))
-    work = _Work(rows, table, _donors(table, rows, seed), tolerance, confidence, seed)
     chosen = [mixing[at] for at in np.flatnonzero(kept)]
     explained = [work.explain(x, everything, at, len(chosen), 1) for at, x in enumerate(chosen)]
     fold = _Fold(everything, explained, draws[kept])
@@ -154,24 +170,28 @@ def explain_supplied(
     return replace(result, learner=replace(result.learner, draws=draws.set_axis(names.tolist())))
 
 
-def _training_sign(model: Predictor, scores: np.ndarray, sample: Sample) -> str | None:
-    """Classes are judged by the first of them, and rates by the counts that they imply."""
-    if model.outcome.is_unordered:
-        return training_sign(model, scores[:, 0], replace(sample, y=1.0 * (sample.y == 0)))
-    return training_sign(model, scores * sample.exposures, sample)
-
-
 def _check_enough(rows: LearnerRows) -> None:
     sample, outcome = rows.sample, rows.recipe.outcome
-    fewest = family_of(outcome).most_folds(
-        sample.take(np.arange(len(sample)), np.ones(len(sample)))
+    distinct, least = (
+        sample.take(np.arange(len(sample)), np.ones(len(sample))),
+        _LEAST_PER_FOLD * N_FOLDS,
     )
-    if fewest < (least := _LEAST_PER_FOLD * N_FOLDS):
-        kind = "with a count above 0 in" if outcome.is_count else "in each class of"
+    needed, is_enough = (
+        f"{least} in each class of",
+        family_of(outcome).most_folds(distinct) >= least,
+    )
+    if outcome.is_graded:
+        # No two rows of a rare grade share a fold, so each fit still has the grade.
+        needed = f"{_LEAST_PER_FOLD} at each grade of"
+        is_enough = (
+            len(sample) >= 2 * least and np.bincount(sample.y.astype(int)).min() >= _LEAST_PER_FOLD
+        )
+    elif outcome.is_count or outcome.time:
+        needed = f"{least} with a count above 0 in" if outcome.is_count else f"{least} events in"
+    if not is_enough:
         raise DataError(
             f"A learner is explained on rows that it has not seen, which takes {2 * least} "
-            f"distinct rows, and {least} {kind} {outcome.name!r}. "
-            "Leave model out to fit a regression."
+            f"distinct rows, and {needed} {outcome.name!r}. Leave model out to fit a regression."
         )
 
 
@@ -193,11 +213,11 @@ def _refit(
         train = train.subsample(round(_SUBSAMPLE * train.n_rows), rng)
         step = replace(model.step, seed=int(rng.integers(2**31)))
         model = step.fit(recipe, table.take(train.positions).inputs, train, like=model)
-    terms = None
-    if isinstance(model.fitted, ReadyMade):
-        terms = model.fitted.additive_parts(np.asarray(table.inputs))
+    terms = model.additive_parts(table.inputs)
     terms = None if terms is None else table.by_variable(terms)
-    mixing = MixingModel(model.name, model.predict, recipe.outcome, table, terms)
+    mixing = MixingModel(
+        model.name, model.predict, recipe.outcome, table, terms, model.cuts, work.follow_up
+    )
     return model, work.explain(mixing, parts[fold], number, per_fold, N_FOLDS)
 
 
@@ -205,6 +225,8 @@ def _donors(table: Table, rows: LearnerRows, seed: int) -> np.ndarray:
     variables = np.arange(table.n_variables)
     tasks = np.array_split(variables, ceil(len(variables) / _VARIABLES_PER_TASK))
     marks = targets(family_of(rows.recipe.outcome), per_exposure(rows.sample).y)
+    if rows.sample.time is not None:
+        marks = marks - nelson_aalen(rows.sample)
     finder = DonorFinder(table, rows.sample, seed, marks)
     return np.concatenate(parallel.run(_find_donors, tasks, finder, "Matching rows", local=True))
 
@@ -213,21 +235,25 @@ def _find_donors(finder: DonorFinder, variables: np.ndarray) -> np.ndarray:
     return np.array([finder.donors(variable) for variable in variables])
 
 
-def _losses(rows: LearnerRows, part: np.ndarray, scores: np.ndarray) -> np.ndarray:
+def _losses(work: _Work, part: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """(rows, models) losses of such scores."""
-    return sample_losses(family_of(rows.recipe.outcome), rows.sample.take(part), scores)
+    if work.follow_up is not None:
+        return work.follow_up.losses(part, hazard_ratios(scores))
+    return sample_losses(family_of(work.rows.recipe.outcome), work.rows.sample.take(part), scores)
 
 
-def _null_losses(rows: LearnerRows, part: np.ndarray) -> np.ndarray:
-    rates = per_exposure(rows.sample)
-    mean = np.average(targets(family_of(rows.recipe.outcome), rates.y), 0, rates.weights)
-    return _losses(rows, part, np.array([[mean]]))[:, 0]
+def _null_losses(work: _Work, part: np.ndarray) -> np.ndarray:
+    if work.follow_up is not None:
+        return work.follow_up.risk_sets.losses(np.ones((len(work.table), 1)))[part, 0]
+    rates = per_exposure(work.rows.sample)
+    mean = np.average(targets(family_of(work.rows.recipe.outcome), rates.y), 0, rates.weights)
+    return _losses(work, part, np.array([[mean]]))[:, 0]
 
 
-def _draws(rows: LearnerRows, part: np.ndarray, scores: list[np.ndarray]) -> pd.DataFrame:
-    sample = rows.sample.take(part)
-    null_loss = float(np.average(_null_losses(rows, part), weights=sample.weights))
-    return near_optimal(_losses(rows, part, np.stack(scores, axis=1)), null_loss, sample)
+def _draws(work: _Work, part: np.ndarray, scores: list[np.ndarray]) -> pd.DataFrame:
+    sample = work.rows.sample.take(part)
+    null_loss = float(np.average(_null_losses(work, part), weights=sample.weights))
+    return near_optimal(_losses(work, part, np.stack(scores, axis=1)), null_loss, sample)
 
 
 def _result(
@@ -248,8 +274,8 @@ def _result(
         by_row[fold.rows] = np.mean([each.values.by_row for each in fold.kept], axis=0)
         # Refits that were left out count too, or the rows would choose the models that they test.
         rises[fold.rows] = np.mean([each.rises for each in fold.explained], axis=0)
-        losses = _losses(rows, fold.rows, np.stack([x.predictions for x in fold.explained], 1))
-        gains[fold.rows] = _null_losses(rows, fold.rows) - losses.mean(axis=1)
+        losses = _losses(work, fold.rows, np.stack([x.predictions for x in fold.explained], 1))
+        gains[fold.rows] = _null_losses(work, fold.rows) - losses.mean(axis=1)
         leader = 0 if len(folds) > 1 else fold.draws["loss_ratio"].to_numpy().argmin()
         scores[fold.rows] = fold.explained[leader].predictions
     mean = np.average(by_row, 0, sample.weights)

@@ -12,9 +12,11 @@ from scipy.spatial import KDTree
 from scipy.stats import rankdata
 
 from shapleyvic.data.recordings import holds_series
+from shapleyvic.data.risk_sets import stratum_means
 from shapleyvic.data.sample import Sample
 from shapleyvic.families import family_of
 from shapleyvic.importance.mixing import MixingModel, Table
+from shapleyvic.models.learner_hazards import FollowUp, hazard_ratios
 from shapleyvic.models.learner_losses import sample_losses
 
 N_DONORS = 8  # Their noise adds an eighth to the test's variance; more would match less well.
@@ -25,6 +27,7 @@ _MOST_LEVELS = 30
 _COMPONENTS = 3  # of all the variables, for what many of them share
 _MATCHED_DIRECTIONS = 3  # of a factor or a group; in more, no row has close neighbours
 _MOST_CLUSTER_MATES = 64
+_ROUNDING = 1e-9
 
 
 class DonorFinder:
@@ -41,6 +44,10 @@ class DonorFinder:
             exposure = sample.exposure[:, None]
             described.append((np.log(exposure), exposure))
             owners = np.append(owners, -1)
+        if sample.entry is not None and np.ptp(sample.entry):
+            # Nor must one that only goes with the time, which the baseline hazard takes up.
+            described.append(_describe_numbers(sample.entry))
+            owners = np.append(owners, -1)
         terms = np.hstack([np.hstack(pair) for pair in described])
         widths = [part.shape[1] for pair in described for part in pair]
         varies = np.ptp(terms, axis=0) > 0
@@ -48,6 +55,11 @@ class DonorFinder:
         self.is_curve = np.tile([False, True], len(described)).repeat(widths)[varies]
         self.terms = terms[:, varies] - terms[:, varies].mean(axis=0)
         self.terms /= np.linalg.norm(self.terms, axis=0)
+        # A variable's prediction is its mean in the stratum, plus what the others add within it.
+        self.levels = np.broadcast_to(0.0, self.terms.shape)
+        if sample.baselines is not None:
+            self.levels = stratum_means(self.terms, sample)
+            self.terms -= self.levels
         self.sample, self.seed = sample, seed
         self.room = min(_MOST_TERMS, max(1, len(table) // _ROWS_PER_TERM))
         self.gram = self.loadings = None
@@ -84,15 +96,17 @@ class DonorFinder:
     def _expected(self, variable: int) -> np.ndarray:
         is_own = self.owners == variable
         own, others = np.flatnonzero(is_own & ~self.is_curve), np.flatnonzero(~is_own)
-        if not len(own) or not len(others):
+        if not len(own):
             return np.zeros((len(self.terms), 1))
+        if not len(others):
+            return self.levels[:, own]
         target = self.terms[:, own]
         if self.gram is not None:
             slopes = np.zeros((len(self.owners), len(own)))
             slopes[others] = _solve(
                 self.gram[np.ix_(others, others)], self.gram[np.ix_(others, own)]
             )
-            return self.terms @ slopes
+            return self.levels[:, own] + self.terms @ slopes
         # With too many terms for the rows, a confounder is caught by its tie to the outcome or to
         # the variable (Belloni, Chernozhukov and Hansen 2014). Ties no stronger than chance are
         # left out, as they would explain the variable away.
@@ -100,7 +114,7 @@ class DonorFinder:
         components = self.components - self.terms[:, is_own] @ self.loadings[is_own]
         x = np.hstack([components, self.terms[:, self.prognostic[~is_own[self.prognostic]]]])
         chance = 2 * np.log(len(self.owners)) / len(self.terms)
-        return self._stepwise(x, target, ~is_own, self.room, chance)[0]
+        return self.levels[:, own] + self._stepwise(x, target, ~is_own, self.room, chance)[0]
 
     def _stepwise(
         self, x: np.ndarray, target: np.ndarray, free: np.ndarray, most: int, least_share: float
@@ -128,23 +142,40 @@ def loss_rises(
     """(rows, variables): the mean rise in loss with (variables, rows, donors) donors' values."""
     own, codes = model.predictions[rows], model.table.variable_codes
     variables = np.arange(len(donors))[:, None, None]
-    if model.terms is not None:
+    if model.terms is not None and (scale := model.scale):
         leaving = model.terms[rows].T[:, :, None]
         linear = leaving.sum(axis=0)
-        own = model.inverse_link(linear[:, 0])
-        scores = model.inverse_link(linear + (model.terms[donors, variables] - leaving))
+        own = scale.inverse_link(linear[:, 0])
+        scores = scale.inverse_link(linear + (model.terms[donors, variables] - leaving))
     else:
         scores = np.broadcast_to(own[:, None], donors.shape + own.shape[1:]).copy()
         changed = np.nonzero(codes[donors, variables] != codes[rows].T[:, :, None])
         owners = model.table.owners
         scores[changed] = model.swapped(rows[changed[1]], donors[changed], changed[0], owners)
+    if model.follow_up is not None:
+        return _hazard_rises(model.follow_up, rows, sample, own, scores)
     family = family_of(model.outcome)
     before = sample_losses(family, sample, own[:, None])
     rises = (
         np.array([sample_losses(family, sample, each) - before for each in scores]).mean(axis=2).T
     )
     # Rounding alone must never look like a consistent rise.
-    return np.where(np.abs(rises) > 1e-9 * before.mean(), rises, 0)
+    return np.where(np.abs(rises) > _ROUNDING * before.mean(), rises, 0)
+
+
+def _hazard_rises(
+    follow_up: FollowUp, rows: np.ndarray, sample: Sample, own: np.ndarray, swapped: np.ndarray
+) -> np.ndarray:
+    """From log hazard ratios. A baseline that was fitted to the rows' own would favour them.
+
+    So it is fitted to the mean of a row's own hazard and its swapped ones, which favours neither.
+    """
+    count, before = swapped.shape[2], hazard_ratios(own)[:, None]
+    after = hazard_ratios(swapped).mean(axis=2).T
+    exposures = follow_up.exposures(rows, (before + count * after) / (count + 1))
+    moves = swapped.mean(axis=2).T - own[:, None]
+    rises = exposures * (after - before) - sample.y[:, None] * moves
+    return np.where(np.abs(rises) > _ROUNDING, rises, 0)
 
 
 def _solve(gram: np.ndarray, products: np.ndarray) -> np.ndarray:
@@ -161,7 +192,10 @@ def _describe(table: Table, at: int) -> tuple[np.ndarray, np.ndarray]:
     if column.dtype.kind not in "fiu" or at in table.factors or codes.max() < 3:
         commonest = np.argsort(-np.bincount(codes), kind="stable")[:_MOST_LEVELS]
         return (codes[:, None] == commonest[int(len(commonest) == 2) :]).astype(float), none
-    numbers = column.to_numpy(float, na_value=np.nan)
+    return _describe_numbers(column.to_numpy(float, na_value=np.nan))
+
+
+def _describe_numbers(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     absent = ~np.isfinite(numbers)
     numbers = np.where(absent, np.median(numbers[~absent]), numbers)
     ranks = rankdata(numbers) / len(numbers) - 0.5

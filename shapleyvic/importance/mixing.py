@@ -7,21 +7,20 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit
 
-from shapleyvic.data.design import Design
 from shapleyvic.data.outcome import Outcome
 from shapleyvic.data.recordings import distinct_cells, holds_series
+from shapleyvic.data.risk_sets import stratum_means
 from shapleyvic.data.sample import Sample
 from shapleyvic.errors import DataError
 from shapleyvic.families import family_of
 from shapleyvic.families.family import Family
-from shapleyvic.importance.closed_form import linear_values
-from shapleyvic.importance.game import make_game
+from shapleyvic.importance.additive import Scale, scale_of
 from shapleyvic.importance.sampled_game import SampledGame, SampledValues, StandIn, sampled_values
-from shapleyvic.importance.shapley import shapley_values
-from shapleyvic.models.learner_losses import RISK_FLOOR, family_losses, has_kernel, per_exposure
-from shapleyvic.models.learner_recipe import Inputs, LearnerRecipe, plain_failure
+from shapleyvic.models.learner_hazards import FollowUp, hazard_ratios
+from shapleyvic.models.learner_losses import RISK_FLOOR, family_losses, per_exposure
+from shapleyvic.models.learner_recipe import LearnerRecipe, plain_failure
+from shapleyvic.models.learner_scores import Inputs
 from shapleyvic.parallel import serial_openmp
 
 _CELLS_PER_CALL = 1 << 22
@@ -30,6 +29,7 @@ _REFERENCES = 12
 _ADDITIVITY_PAIRS = 64
 _ADDITIVE = 1e-5  # of the predictions' SD: the rounding of single precision
 _STAND_IN_FLOOR = 1e-3  # A forest's risks of 0 would give a stand-in wild log odds.
+_LEAST_LIKELIHOOD = 1e-100  # keeps the loss of a wild hazard finite
 _KERNEL_SHARE = 0.5  # of the tolerance, so a quarter of the variance allowed
 
 
@@ -109,9 +109,10 @@ class Table:
 
 @dataclass(frozen=True, eq=False)
 class MixingModel:
-    """A model whose `score` gives risks, means, rates or classes' shares for a table's inputs.
+    """A model whose `score` gives risks, means, rates, log hazard ratios or classes' shares.
 
-    `known_terms` are its `terms`, if it can say them itself.
+    `known_terms` are its `terms`, if it can say them itself. A model of grades has `cuts` if it
+    puts the rows on one scale, and one of a time to an event has the table's `follow_up`.
     """
 
     name: str
@@ -119,13 +120,12 @@ class MixingModel:
     outcome: Outcome
     table: Table
     known_terms: np.ndarray | None = None
+    cuts: np.ndarray | None = None
+    follow_up: FollowUp | None = None
 
     @property
-    def is_risk(self) -> bool:
-        return family_of(self.outcome).gives_risk
-
-    def inverse_link(self, linear: np.ndarray) -> np.ndarray:
-        return expit(linear) if self.is_risk else linear
+    def scale(self) -> Scale | None:
+        return scale_of(self.outcome, self.cuts)
 
     def predict(self, sources: np.ndarray) -> np.ndarray:
         """For (mixed rows, variables) numbers of the rows that the values come from."""
@@ -140,49 +140,75 @@ class MixingModel:
 
     @cached_property
     def terms(self) -> np.ndarray | None:
-        """(rows, variables) that add up to the log odds or the mean, if the model is additive."""
-        if self.known_terms is not None or not has_kernel(family_of(self.outcome)):
-            return self.known_terms
-        rng, allowed = np.random.default_rng(0), _ADDITIVE * self.predictions.std()
+        """(rows, variables) that add up on its `scale`, if the model is additive."""
+        if (scale := self.scale) is None or self.known_terms is not None:
+            return None if scale is None else self.known_terms
+        rng, allowed = np.random.default_rng(0), _ADDITIVE * self.predictions.std(axis=0).max()
         pairs = rng.integers(len(self.table), size=(2, _ADDITIVITY_PAIRS))
         is_first = rng.random((_ADDITIVITY_PAIRS, len(self.table.owners))) < 0.5
         first, second = pairs[:, :, None]
         halves = np.vstack([np.where(is_first, first, second), np.where(is_first, second, first)])
-        one, other = self._predict(halves).reshape(2, -1)
+        one, other = np.split(self._predict(halves), 2)
         # If it is additive, two rows and their two complementary mixtures have the same sum.
-        expected = self._link(self.predictions[pairs]).sum(axis=0) - self._link(one)
-        if np.median(np.abs(self.inverse_link(expected) - other)) > allowed:
+        expected = scale.link(self.predictions[pairs]).sum(axis=0) - scale.link(one)
+        if np.median(np.abs(scale.inverse_link(expected) - other)) > allowed:
             return None
-        middle = np.argsort(self.predictions)[[len(self.table) // 2]]
-        terms = self._dependence(middle, len(self.table), RISK_FLOOR)
-        scored = np.append(self.predictions, [one, other])
+        middle = np.argsort(scale.link(self.predictions))[[len(self.table) // 2]]
+        terms = self._dependence(scale, middle, len(self.table), RISK_FLOOR)
+        scored = np.concatenate([self.predictions, one, other])
         mixed = np.take_along_axis(terms, halves, axis=0)
         linear = np.vstack([terms, mixed]).sum(axis=1)
-        is_additive = np.abs(self.inverse_link(linear) - scored).max() <= 10 * allowed
+        is_additive = np.abs(scale.inverse_link(linear) - scored).max() <= 10 * allowed
         return self.table.by_variable(terms) if is_additive else None
 
     def values(
         self, rows: np.ndarray, sample: Sample, tolerance: float, seed: int, averaged: int = 1
     ) -> SampledValues:
         """Its SAGE values on some rows of the table, whose `sample` this is."""
-        exact = partial(_additive_values, self.outcome, sample, seed=seed)
-        if self.terms is not None:
-            return exact(self.terms[rows], tolerance)
         part = replace(self, table=self.table.take(rows))
-        if not has_kernel(family_of(self.outcome)):
+        if (scale := self.scale) is None:
             return part._plain_values(sample, tolerance, seed, averaged)
-        references = np.random.default_rng([seed, 1]).permutation(len(rows))[:_REFERENCES]
-        terms = part.table.by_variable(part._dependence(references, _KNOTS, _STAND_IN_FLOOR))
+        levels = self._stratum_levels(scale, seed)[rows]
+        own = scale.link(self.predictions[rows], _STAND_IN_FLOOR) - levels.sum(axis=1)
+        if self.follow_up is not None:
+            hazards = hazard_ratios(self.predictions[rows, None])
+            exposure = self.follow_up.exposures(rows, hazards)[:, 0] * np.exp(levels.sum(axis=1))
+            sample = replace(sample, exposure=exposure)
+        if self.terms is not None:
+            return scale.values(sample, self.terms[rows] - levels, tolerance, seed)
+        terms = part._rough_terms(scale, seed) - levels
         # Where interactions or floors have moved the sum, a line brings it back.
-        own = self._link(self.predictions[rows], _STAND_IN_FLOOR)
         terms -= terms.mean(axis=0)
         total = terms.sum(axis=1)
         terms *= total @ own / (total @ total or 1)
         terms[:, 0] += own.mean()
-        stand_in = StandIn(terms, self.inverse_link, exact(terms, _KERNEL_SHARE * tolerance))
+        known = scale.values(sample, terms, _KERNEL_SHARE * tolerance, seed)
+        stand_in = StandIn(terms, scale.inverse_link, known)
         loss = partial(_loss, sample.y, family_of(self.outcome))
         game = SampledGame(part.predict, loss, sample.weights, part.table.variable_codes, stand_in)
+        if self.follow_up is not None:
+            # As for a Cox regression, unknown variables give a mixture of the patients' curves.
+            predict, likelihood = (
+                partial(_less, levels, part.predict),
+                partial(_hazard_likelihood, sample),
+            )
+            game = replace(game, predict=predict, loss=_minus_log, likelihood=likelihood)
         return sampled_values(game, tolerance, seed, averaged)
+
+    def _rough_terms(self, scale: Scale, seed: int) -> np.ndarray:
+        """(rows, variables) of an additive model that is like this one."""
+        references = np.random.default_rng([seed, 1]).permutation(len(self.table))[:_REFERENCES]
+        return self.table.by_variable(self._dependence(scale, references, _KNOTS, _STAND_IN_FLOOR))
+
+    def _stratum_levels(self, scale: Scale, seed: int) -> np.ndarray:
+        """(rows, variables): each term's mean in the row's stratum, or 0 without strata.
+
+        The baselines take these up, so a value from another stratum must not bring its own along.
+        """
+        if self.follow_up is None or not self.outcome.strata:
+            return np.broadcast_to(0.0, self.table.variable_codes.shape)
+        terms = self._rough_terms(scale, seed) if self.terms is None else self.terms
+        return stratum_means(terms, self.follow_up.risk_sets.sample)
 
     def _plain_values(
         self, sample: Sample, tolerance: float, seed: int, averaged: int
@@ -198,10 +224,9 @@ class MixingModel:
             unit * found.values, unit**2 * found.variances, unit * found.biases, by_row
         )
 
-    def _link(self, predictions: np.ndarray, floor: float = RISK_FLOOR) -> np.ndarray:
-        return logit(predictions.clip(floor, 1 - floor)) if self.is_risk else predictions
-
-    def _dependence(self, references: np.ndarray, most: int, floor: float) -> np.ndarray:
+    def _dependence(
+        self, scale: Scale, references: np.ndarray, most: int, floor: float
+    ) -> np.ndarray:
         """(rows, columns): partial dependence on the link's scale, from `most` values a number."""
         table, width = self.table, len(self.table.owners)
         knots = [_knots(table, at, most) for at in range(width)]
@@ -213,8 +238,8 @@ class MixingModel:
             columns.repeat(len(references)),
             np.arange(width),
         )
-        level = self._link(self._predict(references[:, None].repeat(width, axis=1)), floor)
-        effects = (self._link(scores, floor).reshape(len(donors), -1) - level).mean(axis=1)
+        level = scale.link(self._predict(references[:, None].repeat(width, axis=1)), floor)
+        effects = (scale.link(scores, floor).reshape(len(donors), -1) - level).mean(axis=1)
         curves = np.split(effects, np.flatnonzero(np.diff(columns)) + 1)
         terms = np.column_stack(
             [
@@ -249,7 +274,8 @@ class MixingModel:
             raise DataError(f"{self.name} gives some rows no finite prediction. {remedy}")
         if self.outcome.is_count and scores.min() <= 0:
             raise DataError(f"{self.name} predicts rates of 0 or less. Fit it by Poisson loss.")
-        if not self.outcome.is_number and np.abs(scores - 0.5).max() > 0.5 + 10 * RISK_FLOOR:
+        are_shares = not self.outcome.is_number and self.outcome.time is None
+        if are_shares and np.abs(scores - 0.5).max() > 0.5 + 10 * RISK_FLOOR:
             raise DataError(f"{self.name} gives probabilities outside 0 to 1. Check the model.")
         return scores
 
@@ -262,6 +288,22 @@ def _codes(column: pd.Series) -> np.ndarray:
 
 def _loss(y: np.ndarray, family: Family, rows: np.ndarray, predictions: np.ndarray) -> np.ndarray:
     return family_losses(family, y[rows], predictions)
+
+
+def _hazard_likelihood(sample: Sample, rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Less the baseline's step at an event, which is the same for every score."""
+    hazards = hazard_ratios(scores)
+    return np.where(sample.y[rows], hazards, 1) * np.exp(-sample.exposures[rows] * hazards)
+
+
+def _minus_log(rows: np.ndarray, likelihoods: np.ndarray) -> np.ndarray:
+    return -np.log(likelihoods.clip(_LEAST_LIKELIHOOD))
+
+
+def _less(
+    levels: np.ndarray, predict: Callable[[np.ndarray], np.ndarray], sources: np.ndarray
+) -> np.ndarray:
+    return predict(sources) - np.take_along_axis(levels, sources, axis=0).sum(axis=1)
 
 
 def _knots(table: Table, at: int, most: int) -> tuple[np.ndarray, np.ndarray]:
@@ -279,31 +321,3 @@ def _knots(table: Table, at: int, most: int) -> tuple[np.ndarray, np.ndarray]:
     rows = ranked[ranks.round().astype(int)][distinct]
     places = np.nan_to_num(np.interp(numbers, values, np.arange(len(rows))), nan=len(rows))
     return np.append(rows, np.flatnonzero(np.isnan(numbers))[:1]), places
-
-
-def _additive_values(
-    outcome: Outcome, sample: Sample, terms: np.ndarray, tolerance: float, seed: int
-) -> SampledValues:
-    """The values of a sum of terms, which is a regression on them with slopes of 1."""
-    is_risk, shares = family_of(outcome).gives_risk, sample.weights / sample.weights.sum()
-    used = np.flatnonzero(
-        np.ptp(terms, axis=0) > 1e-9 * np.ptp(terms, axis=0).max() + 1e-12 * is_risk
-    )
-    values, variances, by_row = *np.zeros((2, terms.shape[1])), np.zeros(terms.shape)
-    if len(used):
-        level, x = (shares @ terms).sum(), terms[:, used] - shares @ terms[:, used]
-        names = tuple(map(str, used))
-        design = Design(np.asfortranarray(x), sample, outcome, names, np.arange(len(used) + 1))
-        params = np.append(level, np.ones(len(used)))[None]
-        if is_risk:
-            lay_out = partial(make_game, design, exact=tolerance < 1e-3)
-            found = shapley_values(lay_out, params, tolerance, seed)
-        else:
-            found = linear_values(design, params)
-        values[used], variances[used] = found.values[0], found.variances[0]
-        # A row's gain is shared in proportion to its terms. That is exact for squared error, and
-        # for log loss it serves to measure how the rows differ. Simpson's rule gives the slope.
-        path = level + np.outer([0, 0.5, 1], x.sum(axis=1))
-        slopes = sample.y - expit(path) if is_risk else 2 * (sample.y - path)
-        by_row[:, used] = x * (np.array([1, 4, 1]) / 6 @ slopes)[:, None]
-    return SampledValues(values, variances, 0 * values, by_row + values - shares @ by_row)

@@ -13,7 +13,7 @@ from shapleyvic.data.columns import ColumnNames, TableLike, as_frame
 from shapleyvic.data.disclosure import used_columns
 from shapleyvic.ensembles.ensemble import Ensemble
 from shapleyvic.ensembles.estimator_set import Learned, needs_regressions
-from shapleyvic.errors import DataError
+from shapleyvic.errors import DataError, warn
 from shapleyvic.families import family_of
 from shapleyvic.files import saving
 from shapleyvic.findings import printing
@@ -23,6 +23,7 @@ from shapleyvic.importance import exporting
 from shapleyvic.importance.effects import BAND, ensemble_effects
 from shapleyvic.importance.pooling import Pooled, pool_quantiles, pool_random_effects
 from shapleyvic.labels import Labels, label_rows
+from shapleyvic.models.absolute_risk import entry_notes
 from shapleyvic.models.adapting import as_predictor
 from shapleyvic.models.publishing.publishable import Publishable
 from shapleyvic.models.regression import Regression
@@ -184,8 +185,12 @@ class Result(Publishable):
         """The optimal model's predictions; with a `horizon`, a Cox model's risks by then."""
         if self.learner is not None:
             frame, model = as_frame(data), as_predictor(self, horizon=horizon)
-            name = family_of(model.outcome).prediction
-            scores = model.scores(frame)
+            name = family_of(model.outcome).prediction if horizon is None else "risk"
+            scores = model.scores(frame) + model.outcome.is_graded  # Levels count from 1.
+            if horizon is not None:
+                warn(entry_notes(model.outcome, frame))
+            elif model.outcome.time is not None:
+                scores = np.exp(scores)
             if model.outcome.is_unordered:
                 scores = pd.Index(model.outcome.levels).to_numpy(object)[scores.argmax(axis=1)]
             return pd.Series(scores, frame.index, name=name)

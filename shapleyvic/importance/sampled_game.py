@@ -24,6 +24,7 @@ _CELLS_PER_TASK = 1 << 22  # mixed rows × variables: 32 MB, and a model's overh
 _MOST_PAIRS = 1 << 21  # of a row and a background; bounds the time for a tolerance out of reach
 _SLOWEST_DECAY = 0.8  # of the bias as R doubles; the measured rate is too noisy to go nearer 1
 _ROUNDING = 1e-9  # With every background, a visit's credits have an exact sum, but for this.
+_BIN_WIDTH = 0.01  # of a log hazard ratio; the error in the gain is about its square over 24
 _MARGIN = 1.15  # on the visits that seem needed, so that one more round is usually the last
 
 
@@ -73,6 +74,9 @@ class SampledGame:
         weights: What each row counts for.
         codes: (rows, variables) numbers that are equal only where the values are. Swapping in an
             equal value needs no prediction.
+        likelihood: Takes rows' numbers and predictions that are single numbers, in shapes that
+            broadcast. If given, its results are averaged over the backgrounds in place of the
+            predictions, and `loss` takes their mean.
     """
 
     predict: Callable[[np.ndarray], np.ndarray]
@@ -80,6 +84,7 @@ class SampledGame:
     weights: np.ndarray
     codes: np.ndarray
     stand_in: StandIn | None = None
+    likelihood: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,8 +124,7 @@ def sampled_values(
     n_rows, n_variables = game.codes.shape
     rows, shares = np.arange(n_rows), game.weights / game.weights.sum()
     own = game.predict(np.broadcast_to(rows[:, None], (n_rows, n_variables)))
-    mean = np.broadcast_to(np.tensordot(shares, own, 1), own.shape)
-    gain = shares @ (game.loss(rows, mean) - game.loss(rows, own))
+    gain = _gain(game, shares, own)
     turns = np.random.default_rng([seed, 0]).permutation(n_rows)
     plan = _Plan(game, shares, own, turns, seed, 0).with_backgrounds(_FIRST_BACKGROUNDS)
     most_pairs = _MOST_PAIRS // averaged**2
@@ -142,6 +146,23 @@ def sampled_values(
         if wanted <= done:
             return found
         credits = np.concatenate([credits, _visit(plan, done, wanted)])
+
+
+def _gain(game: SampledGame, shares: np.ndarray, own: np.ndarray) -> float:
+    """The fall in loss from knowing no variable to knowing all."""
+    rows = np.arange(len(own))
+    if game.likelihood is None:
+        mean = np.broadcast_to(np.tensordot(shares, own, 1), own.shape)
+    else:
+        # Close predictions are merged at their mean, or every row would meet every other.
+        bins = np.unique((own / _BIN_WIDTH).round(), return_inverse=True)[1]
+        masses = np.bincount(bins, shares)
+        points = np.bincount(bins, shares * own) / masses
+        mean = np.zeros(len(own))
+        for mass, point in zip(masses, points, strict=True):
+            mean += mass * game.likelihood(rows, point)
+        own = game.likelihood(rows, own)
+    return float(shares @ (game.loss(rows, mean) - game.loss(rows, own)))
 
 
 def _estimate(plan: _Plan, credits: np.ndarray, gain: float) -> SampledValues:
@@ -205,6 +226,8 @@ def _credits(plan: _Plan, visits: range) -> np.ndarray:
     paths = [_model_paths(plan, rows, backgrounds, orders)]
     if game.stand_in is not None:
         paths.append(_stand_in_paths(game.stand_in, rows, backgrounds, orders))
+    if game.likelihood is not None:
+        paths = [game.likelihood(rows[:, None, None], each) for each in paths]
     losses = np.stack([_losses(plan, rows, each) for each in paths], axis=1)
     steps = orders.argsort(axis=1)[:, None, None]
     return np.take_along_axis(-np.diff(losses, axis=-1), steps, axis=-1)

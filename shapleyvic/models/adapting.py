@@ -9,6 +9,7 @@ from shapleyvic.data.columns import ColumnNames, as_names, label_key, match_labe
 from shapleyvic.data.outcome import Outcome
 from shapleyvic.errors import DataError
 from shapleyvic.families import learn_outcome
+from shapleyvic.models.absolute_risk import require_follow_up
 from shapleyvic.models.learner_recipe import FittedLearner
 from shapleyvic.models.predictor import (
     Event,
@@ -56,13 +57,20 @@ def _of_result(
 ) -> Predictor:
     """A learner keeps the event that it was analysed with."""
     wanted = outcome or with_event(learner.outcome, event)
-    if horizon is not None or label_keys(wanted.event) != label_keys(learner.outcome.event):
+    if label_keys(wanted.event) != label_keys(learner.outcome.event):
         raise DataError(
-            f"This result predicts {learner.outcome.describe()}. Leave event and horizon out, or "
-            "analyse it again with that event."
+            f"This result predicts {learner.outcome.describe()}. Leave event out, or analyse it "
+            "again with that event."
         )
     if isinstance(learner, FittedLearner):
-        return replace(learner, outcome=wanted)
+        learner = replace(learner, outcome=wanted)
+        return learner if horizon is None else learner.at(horizon)
+    if horizon is not None:
+        require_follow_up(wanted)
+        raise DataError(
+            f"{learner.name} ranks patients, and came without a baseline hazard, so it gives no "
+            "risk by a time. Leave horizon out, or fit a model with sv.analyze."
+        )
     return learner
 
 

@@ -7,6 +7,7 @@ from scipy.special import xlogy
 
 from shapleyvic.data.sample import Sample
 from shapleyvic.families.family import Family, Loss
+from shapleyvic.models.learner_hazards import RiskSets, hazard_ratios
 
 RISK_FLOOR = 1e-7  # how near to 0 or 1 a risk counts: what single precision can tell from 1
 
@@ -20,7 +21,12 @@ def row_losses(y: np.ndarray, predictions: np.ndarray, is_risk: bool) -> np.ndar
 
 
 def sample_losses(family: Family, sample: Sample, scores: np.ndarray) -> np.ndarray:
-    """(rows, models) losses of such scores, which for classes have a last axis of probabilities."""
+    """(rows, models) losses of such scores, which for classes have a last axis of probabilities.
+
+    For a time to an event they are log hazard ratios, judged within the sample's own risk sets.
+    """
+    if family.loss is Loss.PROPORTIONAL_HAZARDS:
+        return RiskSets(sample).losses(hazard_ratios(scores))
     return (
         family_losses(family, per_exposure(sample).y[:, None], scores) * sample.exposures[:, None]
     )
@@ -28,7 +34,7 @@ def sample_losses(family: Family, sample: Sample, scores: np.ndarray) -> np.ndar
 
 def family_losses(family: Family, y: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """The loss of each score. A rate's is half its Poisson deviance in one unit of exposure."""
-    if family.loss is Loss.SOFTMAX:
+    if family.outcome.has_classes:
         own = np.take_along_axis(scores, y.astype(int)[..., None], axis=-1)[..., 0]
         return -np.log(own.clip(RISK_FLOOR))
     if family.loss is Loss.POISSON:
@@ -46,7 +52,7 @@ def per_exposure(sample: Sample) -> Sample:
 
 def targets(family: Family, y: np.ndarray) -> np.ndarray:
     """What a score is the mean of: the outcome, or (rows, classes) marks of it."""
-    return np.eye(len(family.outcome.levels))[y.astype(int)] if family.loss is Loss.SOFTMAX else y
+    return np.eye(len(family.outcome.levels))[y.astype(int)] if family.outcome.has_classes else y
 
 
 def classifier_scores(family: Family, classes: np.ndarray, shares: np.ndarray) -> np.ndarray:

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -16,8 +17,16 @@ from shapleyvic.data.sampling_plan import SamplingPlan
 from shapleyvic.data.schema import Schema
 from shapleyvic.errors import DataError, listing
 from shapleyvic.families import family_of
+from shapleyvic.models.absolute_risk import check_horizon, require_follow_up
 from shapleyvic.models.evaluation import first_line
 from shapleyvic.models.learner_losses import classifier_scores, per_exposure
+from shapleyvic.models.learner_scores import (
+    AbsoluteRisk,
+    GradeModel,
+    HazardModel,
+    Inputs,
+    Regressor,
+)
 from shapleyvic.models.learners import LEARNERS, ReadyMade
 from shapleyvic.models.predictor import Estimator, Predictor
 from shapleyvic.models.recipe import Recipe, Step
@@ -25,7 +34,6 @@ from shapleyvic.notes import Note
 from shapleyvic.parallel import Cancelled, serial_openmp
 
 N_FOLDS = 5
-Inputs: TypeAlias = pd.DataFrame | np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +85,9 @@ class Learn(Step):
 
     def __call__(self, previous: LearnerRows) -> "FittedLearner":
         inputs = self.read(previous.recipe, previous.frame.iloc[previous.sample.positions])
-        return self.fit(previous.recipe, inputs, previous.sample)
+        return self.fit(previous.recipe, inputs, previous.sample).with_risks(
+            inputs, previous.sample
+        )
 
     def read(self, recipe: LearnerRecipe, frame: pd.DataFrame) -> Inputs:
         """What the learner takes: coded columns if it is ready-made, else the user's own."""
@@ -85,7 +95,6 @@ class Learn(Step):
             return np.ascontiguousarray(Schema(recipe.inputs).values(frame, []).T)
         return pd.DataFrame({name: pick(frame, name) for name in recipe.columns})
 
-    @serial_openmp()
     def fit(
         self,
         recipe: LearnerRecipe,
@@ -94,12 +103,33 @@ class Learn(Step):
         like: "FittedLearner | None" = None,
     ) -> "FittedLearner":
         """Fit to the sample's `inputs`. A ready-made learner reuses the tuning of one `like` it."""
-        check_outcome_varies(recipe.outcome, sample)
-        family, has_labels = family_of(recipe.outcome), not recipe.outcome.is_number
+        outcome = recipe.outcome
+        is_one_score = outcome.is_graded and not hasattr(self.learner, "predict_proba")
+        if like is None or not is_one_score:  # With another's cut points, a grade may be absent.
+            check_outcome_varies(outcome, sample)
+        if outcome.time is None and not is_one_score:
+            return self.fit_directly(recipe, outcome, inputs, sample, like)
+        kind = GradeModel if is_one_score else HazardModel
+        fitter = partial(self.fit_directly, recipe)
+        earlier: Any = None if like is None else like.fitted
+        fitted = kind.fit(fitter, outcome, inputs, sample, self.seed, earlier)
+        return FittedLearner(replace(recipe, steps=(self,)), self, outcome, fitted)
+
+    @serial_openmp()
+    def fit_directly(
+        self,
+        recipe: LearnerRecipe,
+        outcome: Outcome,
+        inputs: Inputs,
+        sample: Sample,
+        like: Regressor | None,
+    ) -> "FittedLearner":
+        """Fit to an outcome that the learner takes as it is."""
+        has_labels = not outcome.is_number
         if isinstance(self.learner, str):
-            setting = None if like is None else like.fitted.setting
+            setting = like.fitted.setting if isinstance(like, FittedLearner) else None
             kind, x = LEARNERS[self.learner], np.asarray(inputs)
-            fitted = kind.fit(recipe.inputs, x, sample, family, self.seed, setting)
+            fitted = kind.fit(recipe.inputs, x, sample, family_of(outcome), self.seed, setting)
         else:
             remedy = (
                 "Put it in a Pipeline that prepares text and missing values, or set model to one "
@@ -109,7 +139,7 @@ class Learn(Step):
                 fitted = self._fit_copy(pd.DataFrame(inputs), sample, has_labels)
             if has_labels and not hasattr(fitted, "predict_proba"):
                 raise no_probabilities(self.name)
-        return FittedLearner(replace(recipe, steps=(self,)), self, recipe.outcome, fitted)
+        return FittedLearner(replace(recipe, steps=(self,)), self, outcome, fitted)
 
     def _fit_copy(self, inputs: pd.DataFrame, sample: Sample, has_labels: bool) -> Any:
         """A copy that keeps any seed of its own. It learns labels' codes from 0, or a rate."""
@@ -125,7 +155,7 @@ class Learn(Step):
         unseeded = [k for k, v in settings.items() if k.endswith("random_state") and v is None]
         copy.set_params(**dict.fromkeys(unseeded, self.seed % 2**31))
         rows, keywords = sample.repeats(), {}
-        weighting = "survey weights" if sample.exposure is None else "an exposure"
+        weighting = "survey weights" if sample.exposure is None else "an exposure or a follow-up"
         sample = per_exposure(sample)
         if sample.sampling_weights is not None:
             last, prefix = copy, ""
@@ -143,13 +173,18 @@ class Learn(Step):
 
 @dataclass(frozen=True, eq=False)
 class FittedLearner(Predictor):
-    """What `Learn` gives. `rows` are its training rows, if it holds them."""
+    """What `Learn` gives. `rows` are its training rows, if it holds them.
+
+    Only a model with `absolute` risks takes a `horizon`.
+    """
 
     recipe: LearnerRecipe
     step: Learn
     outcome: Outcome
     fitted: Any
     rows: pd.DataFrame | None = None
+    absolute: AbsoluteRisk | None = None
+    horizon: float | None = None
 
     @property
     def name(self) -> str:
@@ -157,11 +192,17 @@ class FittedLearner(Predictor):
 
     @property
     def columns(self) -> list[str]:
-        return self.recipe.columns
+        return [*self.recipe.columns, *self._strata]
+
+    @property
+    def _strata(self) -> tuple[str, ...]:
+        """Only a risk needs the baseline hazard, and so the columns that choose it."""
+        return () if self.horizon is None else self.outcome.strata
 
     @property
     def factors(self) -> dict[str, tuple[str, ...] | None]:
-        return {source.name: source.levels for source in self.recipe.inputs if source.levels}
+        levels = {source.name: source.levels for source in self.recipe.inputs if source.levels}
+        return {**levels, **dict.fromkeys(self._strata)}
 
     @property
     def n_variables(self) -> int:
@@ -187,14 +228,59 @@ class FittedLearner(Predictor):
     def plan(self) -> SamplingPlan:
         return self.recipe.plan
 
+    @property
+    def cuts(self) -> np.ndarray | None:
+        """Between the grades, if it puts the rows on one scale."""
+        return self.fitted.cuts if isinstance(self.fitted, GradeModel) else None
+
+    def with_risks(self, inputs: Inputs, sample: Sample) -> Self:
+        """A time-to-event model that can give risks by a horizon, from its own training rows."""
+        if not isinstance(self.fitted, HazardModel):
+            return self
+        fitter, seed = partial(self.step.fit_directly, self.recipe), self.step.seed
+        absolute = AbsoluteRisk.fit(self.fitted, fitter, self.outcome, inputs, sample, seed)
+        return replace(self, absolute=absolute)
+
+    def at(self, horizon: float) -> Self:
+        """The model whose scores are risks by a time."""
+        self._checked(horizon)
+        return replace(self, horizon=horizon)
+
+    def _checked(self, horizon: float, strata: np.ndarray | None = None) -> AbsoluteRisk:
+        require_follow_up(self.outcome)
+        if self.absolute is None:
+            raise DataError("Only the model of all the rows gives risks. Use the result itself.")
+        check_horizon(self.outcome, self.absolute.baseline, horizon, strata)
+        return self.absolute
+
     def scores(self, frame: pd.DataFrame) -> np.ndarray:
-        return self.predict(self.step.read(self.recipe, frame))
+        judged = self.judged_scores(frame)
+        return judged @ np.arange(judged.shape[1]) if self.outcome.is_graded else judged
+
+    def judged_scores(self, frame: pd.DataFrame) -> np.ndarray:
+        inputs = self.step.read(self.recipe, frame)
+        if self.horizon is None:
+            return self.predict(inputs)
+        strata = self.outcome.stratum_codes(frame)
+        return self._checked(self.horizon, strata).by(self.horizon, inputs, strata)
+
+    def log_hazards(self, frame: pd.DataFrame) -> np.ndarray | None:
+        return self.predict(self.step.read(self.recipe, frame)) if self.outcome.time else None
+
+    def additive_parts(self, inputs: Inputs) -> np.ndarray | None:
+        """(rows, columns) that add up to its linear predictor, if it is known to be additive."""
+        if isinstance(self.fitted, ReadyMade):
+            return self.fitted.additive_parts(np.asarray(inputs))
+        is_ours = isinstance(self.fitted, GradeModel | HazardModel)
+        return self.fitted.additive_parts(inputs) if is_ours else None
 
     @serial_openmp()
     def predict(self, inputs: Inputs) -> np.ndarray:
-        """Risks, means, rates or classes' probabilities, from what its step reads."""
+        """Risks, means, rates, log hazard ratios or classes' shares, from what its step reads."""
         if isinstance(self.fitted, ReadyMade):
             return self.fitted.predict(np.asarray(inputs))
+        if isinstance(self.fitted, GradeModel | HazardModel):
+            return self.fitted.predict(inputs)
         if not self.outcome.is_number:
             shares = np.asarray(self.fitted.predict_proba(inputs), float)
             classes = getattr(self.fitted, "classes_", np.arange(shares.shape[1]))
@@ -212,19 +298,26 @@ class FittedLearner(Predictor):
 
     def refit(self, frame: pd.DataFrame, sample: Sample, seed: int) -> "FittedLearner":
         refitted: FittedLearner = self.recipe.adjusted(seed=seed).repeat(frame, sample)
-        return refitted
+        return replace(refitted, horizon=self.horizon)
 
 
 def held_out_scores(
     model: Predictor, frame: pd.DataFrame, sample: Sample, folds: list[np.ndarray], seed: int
 ) -> np.ndarray:
-    """Each row's score from the model refitted without its fold."""
-    classes = (len(model.outcome.levels),) if model.outcome.is_unordered else ()
+    """Each row's `judged_scores` from the model refitted without its fold."""
+    classes = (len(model.outcome.levels),) if model.outcome.has_classes else ()
     scores = np.empty((len(sample), *classes))
     for fold in folds:
         refitted = model.refit(frame, sample.take(np.delete(np.arange(len(sample)), fold)), seed)
-        scores[fold] = refitted.scores(frame.iloc[sample.positions[fold]])
+        scores[fold] = refitted.judged_scores(frame.iloc[sample.positions[fold]])
     return scores
+
+
+def survival_objective(estimator: object) -> str | None:
+    """XGBoost's name for its loss, such as "survival:cox", if that is one of times to an event."""
+    settings = estimator.get_params() if hasattr(estimator, "get_params") else {}
+    names = (str(x) for key, x in settings.items() if key.endswith("objective"))
+    return next((name for name in names if name.startswith("survival:")), None)
 
 
 def no_probabilities(name: str) -> DataError:

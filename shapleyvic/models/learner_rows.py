@@ -16,15 +16,16 @@ from shapleyvic.data.sample_reading import check_outcome_varies, usable_rows
 from shapleyvic.data.sampling_plan import SamplingPlan
 from shapleyvic.data.schema import Input, learn_schema
 from shapleyvic.data.specification import grouped
+from shapleyvic.data.strata import absorbed, name_strata
 from shapleyvic.errors import DataError, listing, unknown_name
 from shapleyvic.families import family_of, learn_outcome
 from shapleyvic.models.learner_losses import has_kernel
 from shapleyvic.models.learner_recipe import LearnerRecipe, LearnerRows
 from shapleyvic.models.learners import ReadyMade
 from shapleyvic.models.prepare import Roles, with_weights
-from shapleyvic.notes import Note
+from shapleyvic.notes import Names, Note
 
-_OF_OUTCOME = ("family", "event", "exposure")
+_OF_OUTCOME = ("family", "event", "time", "order", "entry", "strata", "competing", "exposure")
 _OF_ROWS = (*_OF_OUTCOME, "groups", "weights", "cluster", "survey_weights", "survey_strata")
 _OF_TRAINING = (*_OF_ROWS, "exclude", "categorical")
 
@@ -48,6 +49,7 @@ def training_rows(
     target = learner_outcome(frame, str(outcome), roles)
     notes += target.coding_notes()
     sample = usable_rows(frame, target, weights, notes, plan)
+    target, sample = name_strata(frame, target, sample)
     reserved = (
         [] if predictors is not None else [*target.columns, weights, *plan.non_predictors(frame)]
     )
@@ -71,6 +73,11 @@ def training_rows(
     constant = [column for column in columns.values() if column.is_constant and ready_made]
     leave_out(tick_boxes(constant), sample, notes)
     notes += [left_out(column.name, "is constant") for column in constant if not column.is_tick_box]
+    for name in absorbed(columns, sample):
+        if name not in target.columns:
+            why = "never varies within a stratum of {strata}"
+            notes.append(left_out(name, why, strata=Names.of(target.strata)))
+            del columns[name]
     unused = (set(plain) - set(columns)) | {column.name for column in constant}
     inputs = [
         Input.of(columns[name], sample.weights) if name in columns else _opaque(frame, name, sample)
@@ -81,16 +88,20 @@ def training_rows(
 
 
 def learner_outcome(frame: pd.DataFrame, name: str, roles: Roles) -> Outcome:
-    """The outcome as the keywords code it, if a learner can take it."""
-    family, event, exposure = roles.get("family"), roles.get("event"), roles.get("exposure")
-    target = learn_outcome(frame, name, family, event, exposure=exposure)
-    if target.is_graded:
-        raise DataError(
-            "A learner takes a binary or continuous outcome, a count or unordered classes, not "
-            f"{target.describe()}. Set event to the labels that count as the event, set family "
-            "to 'nominal', or leave model out."
-        )
-    return target
+    """The outcome as the keywords code it."""
+    time = None if roles.get("time") is None else str(roles["time"])
+    return learn_outcome(
+        frame,
+        name,
+        roles.get("family"),
+        roles.get("event"),
+        time,
+        roles.get("order"),
+        entry=roles.get("entry"),
+        strata=roles.get("strata"),
+        competing=roles.get("competing"),
+        exposure=roles.get("exposure"),
+    )
 
 
 def explanation_rows(
@@ -102,6 +113,7 @@ def explanation_rows(
     most = limits.MAX_WIDE_VARIABLES if has_kernel(family_of(outcome)) else limits.MAX_VARIABLES
     limits.check_size(len(columns), most, "variables", "Fit it to fewer.")
     sample = usable_rows(frame, outcome, weights, notes, plan)
+    notes += outcome.coding_notes() if outcome.time else []
     inputs = [_opaque(frame, name, sample) for name in columns]
     return _settled(frame, sample, outcome, inputs, weights, plan, roles, notes)
 
@@ -116,9 +128,8 @@ def check_roles(roles: Mapping[str, object], allowed: Sequence[str]) -> None:
         )
         if keyword not in allowed and not is_default:
             raise DataError(
-                f"{keyword} applies to regressions only. A learner takes a binary or continuous "
-                "outcome, a count or unordered classes, and the columns as they are. Leave it "
-                "out, or fit a regression."
+                f"{keyword} applies to regressions only. A learner takes the columns as they are, "
+                "and finds its own shapes. Leave it out, or fit a regression."
             )
     if not isinstance(roles.get("groups"), Mapping | None):
         raise DataError("groups must map names to columns, as in {'renal': ['urea', 'egfr']}.")
@@ -159,6 +170,11 @@ def _settled(
         raise DataError(
             f"{outcome.exposure!r} is the exposure, so the model must predict a rate without it. "
             "Remove it from the predictors, or leave exposure out."
+        )
+    if timing := [name for name in outcome.columns if name in names]:
+        raise DataError(
+            f"{timing[0]!r} gives the follow-up or its strata, so it can have no importance. "
+            "Remove it from the predictors."
         )
     check_outcome_varies(outcome, sample)
     plan.check_roles(outcome.columns, names, weights)

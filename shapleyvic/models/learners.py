@@ -13,7 +13,6 @@ from shapleyvic.families.family import Family, Loss
 from shapleyvic.models.learner_losses import (
     classifier_scores,
     family_losses,
-    has_kernel,
     per_exposure,
     targets,
 )
@@ -101,7 +100,7 @@ class ReadyMade(ABC):
         """Each row's risk, mean, rate or classes' probabilities."""
 
     def additive_parts(self, x: np.ndarray) -> np.ndarray | None:
-        """(rows, columns) that add up to the log odds or the mean, if the learner is additive."""
+        """(rows, columns) that add up to the log odds, log rate or mean, if it is additive."""
         return None
 
 
@@ -242,9 +241,11 @@ class ElasticNet(ReadyMade):
         return unit * net_means(self.family, linear)
 
     def additive_parts(self, x: np.ndarray) -> np.ndarray | None:
-        if not has_kernel(self.family):
+        if self.family.loss is Loss.SOFTMAX:
             return None
-        standardiser, params = self.fitted[0], self.fitted[1] * self.fitted[2]
+        standardiser, params, unit = self.fitted
+        is_rate = self.family.loss is Loss.POISSON
+        params = np.append(params[0] + np.log(unit), params[1:]) if is_rate else params * unit
         parts, by_term = np.zeros(x.shape[::-1]), standardiser(self.terms(x)) * params[1:]
         np.add.at(parts, self.terms.sources[standardiser.sources], by_term.T)
         parts[0] += params[0]

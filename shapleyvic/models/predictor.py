@@ -80,6 +80,14 @@ class Predictor(ABC):
     def scores(self, frame: pd.DataFrame) -> np.ndarray:
         """What the family's metric judges: risks if it gives them, else values that rank rows."""
 
+    def judged_scores(self, frame: pd.DataFrame) -> np.ndarray:
+        """What the family's loss judges: its scores, but for grades each one's probability."""
+        return self.scores(frame)
+
+    def log_hazards(self, frame: pd.DataFrame) -> np.ndarray | None:
+        """A time-to-event learner's log hazard ratios, whatever its horizon."""
+        return None
+
     def risks(self, frame: pd.DataFrame) -> np.ndarray:
         """Each row's probability of the event."""
         self.require_risks("A risk")
@@ -219,6 +227,13 @@ class RegressionPredictor(Predictor):
         if self.outcome.is_unordered:
             return self.regression.probabilities(frame).to_numpy()
         return self._scored(np.asarray(self.regression.linear_predictor(frame)))
+
+    def judged_scores(self, frame: pd.DataFrame) -> np.ndarray:
+        if self.outcome.is_graded:
+            return self.regression.probabilities(frame).to_numpy()
+        if self.outcome.time is None or self.horizon is not None:
+            return self.scores(frame)
+        return np.log(self.regression.predict(frame).to_numpy())  # centred, so that refits agree
 
     def training_scores(
         self, train: pd.DataFrame | None, weights: str | None, seed: int, notes: list[Note]

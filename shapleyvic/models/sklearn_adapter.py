@@ -99,12 +99,8 @@ class EstimatorPredictor(Predictor):
                 f"{self.name} gives no probabilities of {self.outcome.name!r}'s classes."
             )
         if self.outcome.has_classes and self.gives_risks:
-            places = match_labels(model.classes_, self.outcome.levels)
-            if places.min() < 0:
-                raise self._foreign_classes()
-            if self.outcome.is_unordered:
-                return model.predict_proba(inputs) @ np.eye(len(self.outcome.levels))[places]
-            return model.predict_proba(inputs) @ places
+            shares = self.judged_scores(frame)
+            return shares @ np.arange(shares.shape[1]) if self.outcome.is_graded else shares
         if not family_of(self.outcome).gives_risk:
             means = np.asarray(model.predict(inputs), float).reshape(len(frame))
             if self.outcome.is_count and not (means > 0).all():
@@ -116,6 +112,15 @@ class EstimatorPredictor(Predictor):
         if len(is_event) == 2 and hasattr(model, "decision_function"):
             return model.decision_function(inputs) * (1 if is_event[1] else -1)
         raise DataError(f"{self.name} gives neither probabilities nor one score a row.")
+
+    def judged_scores(self, frame: pd.DataFrame) -> np.ndarray:
+        if not (self.outcome.has_classes and self.gives_risks):
+            return self.scores(frame)
+        places = match_labels(self.estimator.classes_, self.outcome.levels)
+        if places.min() < 0:
+            raise self._foreign_classes()
+        shares = self.estimator.predict_proba(self._inputs(frame))
+        return shares @ np.eye(len(self.outcome.levels))[places]
 
     def training_scores(
         self, train: pd.DataFrame | None, weights: str | None, seed: int, notes: list[Note]

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from shapleyvic.data.sample import Sample
 from shapleyvic.families import family_of
 from shapleyvic.metrics.means import p_above_zero, standard_errors
+from shapleyvic.models.learner_hazards import RiskSets, hazard_ratios
 from shapleyvic.models.learner_losses import row_losses
 from shapleyvic.models.predictor import Predictor
 
@@ -16,10 +18,21 @@ _BALANCED = 0.01  # standard errors; the mean residual of new rows is as small 1
 _NEARLY_BALANCED = 0.3  # A table cut in half has as many new rows, so the count needs support.
 _MEMORISED = 0.85  # of the loss that its own risks promise, which a cautious model seldom beats
 _STRICT_LEVEL = 0.001
+_MORE_RIGHT = "it is right far more often than its own risks say"
 
 
 def training_sign(model: Predictor, scores: np.ndarray, sample: Sample) -> str | None:
-    """Why these look like its training rows, if they do. No sign proves that they are not."""
+    """Why these look like its training rows, if they do. No sign proves that they are not.
+
+    Of its `judged_scores`, classes count by the first, and rates by the counts that they imply.
+    """
+    if getattr(model, "is_rescaled", False):  # It was made to suit these very rows.
+        return None
+    if model.outcome.time is not None:
+        return _MORE_RIGHT if _is_too_modest(scores, sample) else None
+    if model.outcome.has_classes:
+        scores, sample = scores[:, 0], replace(sample, y=1.0 * (sample.y == 0))
+    scores = scores * sample.exposures
     residuals = sample.y - scores
     mean = np.average(residuals, weights=sample.weights)
     error = standard_errors(residuals[:, None], sample)[0]
@@ -34,8 +47,15 @@ def training_sign(model: Predictor, scores: np.ndarray, sample: Sample) -> str |
         promised = scores * row_losses(np.ones(1), scores, True)
         promised += (1 - scores) * row_losses(np.zeros(1), scores, True)
         if p_above_zero((_MEMORISED * promised - losses)[:, None], sample)[0] < _STRICT_LEVEL:
-            return "it is right far more often than its own risks say"
+            return _MORE_RIGHT
     return None
+
+
+def _is_too_modest(log_hazards: np.ndarray, sample: Sample) -> bool:
+    """Whether its log hazard ratios would fit clearly better if they were much larger."""
+    hazards = hazard_ratios(np.outer(log_hazards, [1 / _MEMORISED, 1 / _MEMORISED + 0.01]))
+    gains = -np.diff(RiskSets(sample).losses(hazards))
+    return bool(p_above_zero(gains, sample)[0] < _STRICT_LEVEL)
 
 
 def _training_sizes(estimator: Any, variance: float) -> set[int]:

@@ -6,6 +6,7 @@ from shapleyvic.data.columns import TableLike, as_frame, read_column
 from shapleyvic.data.design import Design
 from shapleyvic.data.disclosure import MIN_PATIENTS
 from shapleyvic.data.identifiers import identifies_patients
+from shapleyvic.data.outcome import Outcome
 from shapleyvic.data.sample_reading import usable_rows
 from shapleyvic.ensembles.estimator_set import Learned
 from shapleyvic.errors import DataError
@@ -76,10 +77,49 @@ def learner_methods(learner: Learned, target: str, labels: Labels) -> list[str]:
     else:
         models = count(len(learner.draws), "fitted model")
         sentences = [f"We explained {models} ({learner.name}) of {target}, with {variables}."]
+    sentences += _outcome_methods(learner, labels)
     if plan.columns:
         design = display_all([display(name, labels) for name in plan.columns])
         sentences.append(f"Tests and intervals allowed for the sampling design ({design}).")
     return [*sentences, *filter(None, [kept_models(learner)])]
+
+
+def _outcome_methods(learner: Learned, labels: Labels) -> list[str]:
+    outcome, sentences = learner.recipe.outcome, []
+    if outcome.exposure:
+        sentences.append(f"The model was of rates per {display_all([outcome.exposure], labels)}.")
+    if outcome.time and learner.n_folds:
+        sentences.append(
+            "Hazards were proportional: the learner was fitted by Poisson loss, with Breslow's "
+            "cumulative baseline hazard from a cross-validated pilot fit as the exposure."
+        )
+    elif outcome.time:
+        sentences.append(
+            "Hazards were taken as proportional, with Breslow's baseline from the same rows."
+        )
+    elif outcome.is_graded and learner.name in LEARNERS:
+        sentences.append(
+            "The learner was fitted to the grades' normal scores, and a proportional-odds "
+            "regression on its cross-validated predictions gave each grade's probability."
+        )
+    return [*sentences, *risk_set_methods(outcome, labels)]
+
+
+def risk_set_methods(outcome: Outcome, labels: Labels) -> list[str]:
+    """The sentences on late entry, strata and competing events."""
+    sentences = []
+    if outcome.entry:
+        sentences.append(f"Each row was at risk from its {display_all([outcome.entry], labels)}.")
+    if outcome.strata:
+        sentences.append(
+            f"The baseline hazard was stratified by {display_all(outcome.strata, labels)}."
+        )
+    if outcome.competing:
+        sentences.append(
+            f"Competing events (coded {display_all(outcome.competing)}) were censored, so "
+            "importance is that for the cause-specific hazard."
+        )
+    return sentences
 
 
 def learner_inference(learner: Learned, citation: str) -> list[str]:

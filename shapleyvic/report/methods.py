@@ -17,6 +17,7 @@ from shapleyvic.report.learners import (
     learner_inference,
     learner_methods,
     learner_size,
+    risk_set_methods,
 )
 
 _REFERENCES = {
@@ -140,17 +141,7 @@ def _follow_up(regression: Regression, labels: Labels) -> list[str]:
             "To allow for overdispersion, deviances were divided by Pearson's dispersion "
             f"({regression.fit.dispersion:,.2f}), and tests used a robust covariance."
         )
-    if outcome.entry:
-        sentences.append(f"Each row was at risk from its {display_all([outcome.entry], labels)}.")
-    if outcome.strata:
-        sentences.append(
-            f"The baseline hazard was stratified by {display_all(outcome.strata, labels)}."
-        )
-    if outcome.competing:
-        sentences.append(
-            f"Competing events (coded {display_all(outcome.competing)}) were censored, so "
-            "importance is that for the cause-specific hazard."
-        )
+    sentences += risk_set_methods(outcome, labels)
     # Only the rows can show that the test was run and found nothing.
     broken = [
         x for note in regression.notes if note.kind == "not proportional" for x in note.columns

@@ -8,6 +8,7 @@ from importlib.metadata import version
 from shapleyvic import __version__
 from shapleyvic.data.blocks import Part
 from shapleyvic.data.encoder import Encoder
+from shapleyvic.data.outcome import Outcome
 from shapleyvic.ensembles.estimator_set import Learned
 from shapleyvic.findings.protocol import Findings, Measurement
 from shapleyvic.labels import display_all
@@ -91,9 +92,7 @@ def _learner_call(learner: Learned, measured: Measurement) -> str:
     for block in recipe.blocks:
         groups.setdefault(block.variable, []).extend(block.sources)
     roles: dict[str, object] = {
-        "outcome": recipe.outcome.name,
-        "event": list(recipe.outcome.event),
-        "exposure": recipe.outcome.exposure,
+        **_outcome_roles(recipe.outcome),
         "predictors": recipe.columns,
         "groups": {name: members for name, members in groups.items() if members != [name]},
         "weights": recipe.weights,
@@ -106,10 +105,8 @@ def _learner_call(learner: Learned, measured: Measurement) -> str:
         model = repr(learner.name) if learner.name in LEARNERS else "estimator"
         start, leading = "result = sv.analyze", ["data", f"model={model}"]
         factors = [source.name for source in recipe.inputs if source.levels]
-        roles |= {"family": recipe.outcome.family, "categorical": factors}
+        roles |= {"categorical": factors}
         roles["n_models"] = len(learner.draws)
-    elif recipe.outcome.is_count or recipe.outcome.is_unordered:
-        roles["family"] = recipe.outcome.family
     given = {name: value for name, value in roles.items() if value}
     return _call(start, leading, given | {"tolerance": measured.tolerance, "seed": measured.seed})
 
@@ -119,8 +116,7 @@ def _call(start: str, leading: list[str], keywords: dict[str, object]) -> str:
     return "\n".join([f"{start}(", *(f"    {argument}," for argument in arguments), ")"])
 
 
-def _roles(encoder: Encoder) -> dict[str, object]:
-    outcome = encoder.outcome
+def _outcome_roles(outcome: Outcome) -> dict[str, object]:
     roles: dict[str, object] = {"outcome": outcome.name, "family": outcome.family}
     if outcome.is_graded:
         roles |= {"order": list(outcome.levels), "link": outcome.link}
@@ -133,6 +129,11 @@ def _roles(encoder: Encoder) -> dict[str, object]:
         roles |= {"entry": outcome.entry, "strata": list(outcome.strata)}
         if outcome.competing is not None:
             roles["competing"] = list(outcome.competing) or "none"
+    return roles
+
+
+def _roles(encoder: Encoder) -> dict[str, object]:
+    roles = _outcome_roles(encoder.outcome)
     lines = replace(encoder, blocks=as_lines(encoder.blocks))
     blocks = [block for block in lines.blocks if not block.is_flag]
     if lines.is_plain:

@@ -108,13 +108,15 @@ def compare_learner(regression: Result, learner: Result) -> LearnerComparison:
     if learned.n_folds:
         scores = held_out_scores(model, frame, sample, list(learned.folds), seed)
     else:
-        scores = model.scores(frame)
+        scores = model.judged_scores(frame)
         if training_sign(model, scores, sample):
             text = "These look like the regression's training rows, which would flatter it."
             notes.append(Note("training rows", text))
     both = np.stack([scores, learned.scores], axis=1)
     losses = sample_losses(family, sample, both)
     means = np.average(losses, 0, sample.weights)
+    if family.outcome.is_graded:
+        both = both @ np.arange(both.shape[2])
     performance = {
         "loss": means,
         family.metric: [family.estimate(sample, each).value for each in both.swapaxes(0, 1)],

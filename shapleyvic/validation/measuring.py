@@ -60,7 +60,9 @@ class Predictions:
         outcome = model.outcome
         scores = evaluation.score(model, frame, Sample.of(np.zeros(len(frame))))
         if not isinstance(model, RegressionPredictor):
-            return cls(scores + outcome.is_graded)  # Levels count from 1.
+            logs = model.log_hazards(frame)
+            centred = None if logs is None else logs - logs.mean()
+            return cls(scores + outcome.is_graded, centred)  # Levels count from 1.
         if outcome.time is None and not outcome.is_graded:
             return cls(scores)
         linear = with_exact_ties(model.regression.linear_predictor(frame).to_numpy())

@@ -158,8 +158,8 @@ def test_models_that_cannot_be_explained_say_why():
         sv.analyze(TRAIN, "y", model=LogisticRegression())
     with pytest.raises(sv.DataError, match="needs a classifier"):
         sv.analyze(TRAIN, "y", NUMBERS, model=LinearRegression())
-    with pytest.raises(sv.DataError, match="time applies to regressions"):
-        sv.analyze(TRAIN, "y", model="forest", time="size")
+    with pytest.raises(sv.DataError, match="monotone applies to regressions"):
+        sv.analyze(TRAIN, "y", model="forest", monotone={"size": "up"})
 
 
 def test_a_learner_is_set_beside_a_regression():
