@@ -20,7 +20,7 @@ from shapleyvic.families.cox import PartialLikelihood
 from shapleyvic.families.family import Loss
 from shapleyvic.families.likelihood import weighted_gram
 from shapleyvic.findings.protocol import Measurement
-from shapleyvic.importance.class_game import class_values
+from shapleyvic.importance.class_values import class_values
 from shapleyvic.importance.closed_form import linear_values
 from shapleyvic.importance.count_game import CountGame
 from shapleyvic.importance.game import make_game

@@ -11,6 +11,7 @@ from scipy.special import softmax
 
 import shapleyvic as sv
 from shapleyvic.cli import main
+from shapleyvic.importance.class_game import ClassGame
 from shapleyvic.selection.other_importance import compare_importance
 
 R = oracle.load("outcomes")["party"]
@@ -83,6 +84,26 @@ def test_few_points_are_within_the_tolerance():
     relative = (quick.values - exact.values) / np.ptp(exact.values.to_numpy(), axis=1)[:, None]
     assert 0 < np.sqrt((relative**2).mean()).max() < 0.005
     assert 0 < quick.measurement.error < 0.005
+
+
+def test_few_rows_stand_in_for_many_within_the_tolerance():
+    data = classes(900).assign(n=np.arange(900) % 3 + 1)
+    data.loc[data.y.eq("z") & (data.index > 60), "y"] = "w"  # a class too small to need stand-ins
+    roles = ROLES | {"n_models": 30, "weights": "n"}
+    exact, quick = (sv.analyze(data, "y", tolerance=x, **roles) for x in (0, 0.01))
+    relative = (quick.values - exact.values) / np.ptp(exact.values.to_numpy(), axis=1)[:, None]
+    assert 0.5 < np.sqrt((relative**2).mean()).max() / quick.measurement.error < 2
+    assert quick.measurement.error < 0.01
+
+
+def test_single_rows_steps_are_the_same_in_every_block_of_coalitions():
+    ensemble = sv.sample_models(classes(101), "y", n_models=2, **ROLES)
+    game = ClassGame.of(ensemble.regression.design, ensemble.params)
+    there_and_back = np.tile([0, 1, 2, 3, 3, 2, 1, 0], (2, 10))
+    losses, squares = game.walk(slice(0, 2), np.zeros(4), there_and_back, per_row=True)
+    assert losses == pytest.approx(game.walk(slice(0, 2), np.zeros(4), there_and_back)[0])
+    assert squares == pytest.approx(np.tile(squares[:, :8], (1, 10, 1)), rel=1e-4)
+    assert (squares > np.diff(losses, axis=1) ** 2).all()
 
 
 def test_the_reference_class_changes_no_test_or_probability():

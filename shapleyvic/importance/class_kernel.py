@@ -1,0 +1,94 @@
+"""The probability of each row's own class, averaged over points, for many coalitions at once.
+
+With u a row's odds from its known variables and v a point's from the others, their mixture has the
+probabilities `u × v / u·v`. The innermost loops run over `LANES` coalitions in single precision, so
+that they fill the processor's vector registers however few rows a class has. Arrays hold one
+class's lanes after another's along a single axis: the compiler then knows every stride.
+"""
+
+import numpy as np
+
+from shapleyvic.compiled import jit, jit_in_place
+
+LANES = 64
+_ROWS_AT_ONCE = 16  # their odds stay in the processor's first cache
+_CACHE_LINE = 64  # bytes; a vector that straddles two takes twice as long to read
+# Of a class's log odds against the likeliest. A product of two such odds fits in single precision.
+_LEAST = np.float32(-34.5)
+_ZERO, _HALF, _LOG_2 = np.float32(0), np.float32(0.5), np.float32(np.log(2))
+_SERIES = tuple(np.float32(1 / n) for n in (5040, 720, 120, 24, 6, 2, 1, 1))
+_EXPONENT_BIAS, _FRACTION_BITS = 127, 23  # of IEEE 754's single precision
+
+
+@jit
+def own_class_probabilities(
+    classes: tuple[int, ...],  # as a tuple, their number is compiled in, and loops over it unroll
+    y: np.ndarray,  # (rows,), unsigned
+    known: np.ndarray,  # (rows, (classes − 1) × LANES) log odds against the first class
+    unknown: np.ndarray,  # the same for the points, which are even in number
+    weights: np.ndarray,  # (points,)
+) -> np.ndarray:
+    """(rows, LANES)."""
+    size = len(classes) * LANES
+    found, top = _aligned(len(y), LANES), _aligned(1, LANES)[0]
+    u, points = _aligned(_ROWS_AT_ONCE, size), _aligned(len(weights), size)
+    found.fill(0)
+    _relative_odds(classes, unknown, top, points)
+    v = points.reshape(-1, 2 * size)
+    for first in range(0, len(y), _ROWS_AT_ONCE):
+        log_odds = known[first : first + _ROWS_AT_ONCE]
+        _relative_odds(classes, log_odds, top, u)
+        for pair in range(len(v)):
+            one, other = weights[2 * pair], weights[2 * pair + 1]
+            for row in range(len(log_odds)):
+                own = y[first + row] * LANES
+                for lane in range(LANES):
+                    a = b = _ZERO
+                    for k in range(len(classes)):
+                        at = k * LANES + lane
+                        a += u[row, at] * v[pair, at]
+                        b += u[row, at] * v[pair, size + at]
+                    # Two points share a division, which is the slowest step.
+                    both = one * v[pair, own + lane] * b + other * v[pair, size + own + lane] * a
+                    found[first + row, lane] += both / (a * b) * u[row, own + lane]
+    return found
+
+
+@jit
+def _aligned(rows: int, columns: int) -> np.ndarray:
+    """An empty array that starts on a cache line."""
+    spare = np.empty(rows * columns + _CACHE_LINE, np.float32)
+    start = -np.int64(spare.ctypes.data) % _CACHE_LINE // spare.itemsize
+    return spare[start : start + rows * columns].reshape(rows, columns)
+
+
+@jit_in_place
+def _relative_odds(
+    classes: tuple[int, ...], log_odds: np.ndarray, top: np.ndarray, odds: np.ndarray
+) -> None:
+    """Every class's odds against the likeliest, whose log odds pass through `top`."""
+    for row in range(len(log_odds)):
+        for lane in range(LANES):
+            most = _ZERO
+            for k in range(len(classes) - 1):
+                most = max(most, log_odds[row, k * LANES + lane])
+            top[lane] = most
+        for lane in range(LANES):
+            odds[row, lane] = -top[lane]
+        for k in range(len(classes) - 1):
+            for lane in range(LANES):
+                odds[row, (k + 1) * LANES + lane] = log_odds[row, k * LANES + lane] - top[lane]
+        for at in range(len(classes) * LANES):
+            odds[row, at] = _exp(odds[row, at])
+
+
+@jit_in_place
+def _exp(x: np.float32) -> np.float32:
+    """A power of two, made from its bits, times Taylor's series for the rest. It vectorises."""
+    x = max(x, _LEAST)
+    power = np.floor(x / _LOG_2 + _HALF)
+    rest, series = x - power * _LOG_2, _ZERO
+    for coefficient in _SERIES:
+        series = series * rest + coefficient
+    bits = np.int32((np.int32(power) + _EXPONENT_BIAS) << _FRACTION_BITS)
+    return series * bits.view(np.float32)
