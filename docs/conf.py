@@ -40,6 +40,8 @@ nb_output_stderr = "remove"  # progress bars
 
 html_theme = "pydata_sphinx_theme"
 templates_path = ["_templates"]
+html_static_path = ["_static"]
+html_css_files = ["manual.css"]
 html_sidebars = {"**": ["contents.html"]}
 html_title = project
 html_show_sourcelink = False

@@ -21,7 +21,7 @@ from shapleyvic.selection.selecting import select
 class ShapleyVICSelector(SelectorMixin, BaseEstimator):
     """Keeps the columns that `sv.select` keeps; the parameters are its keywords.
 
-    A table may hold text and holes, and comes out as a table. The columns of an array are named
+    A table may hold text and missing values, and comes out as a table. An array's columns are named
     x0, x1, …. With `time`, `y` is a table of that column, the event, and any `entry` and `strata`.
     With `exposure`, it is a table of that column and the count.
     After `fit`, `selection_` is what `sv.select` returned, without its patient rows.

@@ -27,7 +27,7 @@ class Submodel:
 
 
 class Submodels:
-    """Fits each subset once, on the same rows, with holes filled from that subset alone.
+    """Fits each subset once, on the same rows, filling missing values from that subset alone.
 
     So a model is scored as it would be used, and a dropped column cannot help it through the fill.
 
