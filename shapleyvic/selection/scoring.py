@@ -27,7 +27,7 @@ from shapleyvic.notes import Names, Note
 from shapleyvic.parallel import run, serial_blas
 from shapleyvic.selection.bands import Item, learn_item
 from shapleyvic.selection.card import CardEncoder, Parsimony, ScoreCard
-from shapleyvic.selection.points import Banded, scored
+from shapleyvic.selection.points import Banded, growing, scored
 from shapleyvic.selection.selected import Selection
 from shapleyvic.selection.selecting import full_regression
 
@@ -60,7 +60,7 @@ class _Candidates:
     def banded(self, name: str) -> Banded:
         values, given = self.values[name], self.cuts.get(name)
         item = learn_item(self.inputs[name], values, self.patients, given, self.curves is not None)
-        column = Banded.of(item, values)
+        column = Banded.of(item, values, self.rows)
         if self.curves is None or given is not None or len(item.cuts or ()) < 2:
             return column
         own = [x for x in self.curves.blocks if x.sources == [name] and not x.is_flag]
@@ -172,8 +172,8 @@ def score_card(
                 f"{np.nanmin(values):g} to {np.nanmax(values):g}. Move or remove a cut."
             )
     with serial_blas():
-        items, design, optimum = scored(columns, candidates.rows, candidates.scores_missing)
-        notes = fit_notes(design, optimum)
+        items, fitted = scored(columns, candidates.rows, candidates.scores_missing)
+        notes = fit_notes(fitted.design, fitted.optimum)
         if not any(any(item.points) for item in items):
             raise DataError(f"The bands of {listing(names)} all have the same risk. Add a column.")
         regression = _as_regression(full, candidates, items)
@@ -276,8 +276,7 @@ def _score_fold(candidates: _Candidates, held_out: np.ndarray) -> list[float]:
     test = candidates.take(held_out)
     columns = [training.banded(name) for name in candidates.ranked[:_LONGEST]]
     scores, outcome = [], candidates.rows.outcome
-    for count in range(1, len(columns) + 1):
-        items = scored(columns[:count], training.rows, training.scores_missing)[0]
+    for items in growing(columns, training.rows, training.scores_missing):
         linear = test.totals(items).x[:, 0]
         if outcome.is_number:  # The other metrics only rank the totals.
             linear = _calibrated(training.totals(items), linear)
