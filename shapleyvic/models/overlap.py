@@ -42,11 +42,12 @@ def share_rows(first: pd.DataFrame, second: pd.DataFrame) -> bool:
 
 
 def _share_numbers(first: pd.DataFrame, second: pd.DataFrame, names: pd.Index) -> bool:
-    kinds = first.dtypes, second.dtypes
-    numeric = [name for name in names if all(each[name].kind in "biuf" for each in kinds)]
-    known, new = (np.sort(_fingerprints(frame, numeric)) for frame in (first, second))
+    kinds = [dict(zip(x.columns.tolist(), x.dtypes.tolist(), strict=True)) for x in (first, second)]
+    numeric = [name for name in names.tolist() if all(each[name].kind in "biuf" for each in kinds)]
+    known = np.sort(_fingerprints(first, numeric))
     if np.count_nonzero(known[1:] == known[:-1]) > _RARELY * len(known):
         return False
+    new = np.sort(_fingerprints(second, numeric))
     repeats = np.count_nonzero(known.take(known.searchsorted(new), mode="clip") == new)
     if repeats < max(_LEAST_OVERLAP, _OFTEN * min(len(known), len(new))):
         return False
@@ -57,8 +58,8 @@ def _share_numbers(first: pd.DataFrame, second: pd.DataFrame, names: pd.Index) -
 def _fingerprints(frame: pd.DataFrame, names: list[str]) -> np.ndarray:
     """A hash of each row's numbers."""
     hashes = np.zeros(len(frame), np.uint64)
-    for bits in frame[names].to_numpy(float, na_value=np.nan).T.view(np.uint64):
-        hashes ^= bits
+    for name in names:
+        hashes ^= frame[name].array.to_numpy(float, na_value=np.nan).view(np.uint64)
         hashes ^= hashes >> np.uint64(32)
         hashes *= np.uint64(0x9E3779B97F4A7C15)
     return hashes

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 from typing import TYPE_CHECKING, cast
 
@@ -34,23 +35,31 @@ from shapleyvic.notes import Note
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_Test = tuple[str, str, float, float, float, float]
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
     """What `compare` found.
 
-    `tests` has a row for each pair of models: the first's main metric minus the second's, with
-    its interval and p-value. `predictions` is rows × models. At a `horizon`, `rows` have the event
-    by then as their outcome, and weights that allow for censoring.
+    `predictions` is rows × models. At a `horizon`, `rows` have the event by then as their outcome,
+    and weights that allow for censoring.
     """
 
     outcome: Outcome
-    tests: pd.DataFrame
+    _tests: list[_Test]
     predictions: pd.DataFrame
     rows: Sample
     notes: tuple[Note, ...]
     _summary: pd.DataFrame
     horizon: float | None = None
+
+    @cached_property
+    def tests(self) -> pd.DataFrame:
+        """For each pair of models, the first's main metric minus the second's, with its interval
+        and p-value."""
+        columns = ["first", "second", "difference", "lower", "upper", "p_value"]
+        return pd.DataFrame(self._tests, columns=columns).set_index(["first", "second"])
 
     @property
     def metric(self) -> str:
@@ -260,10 +269,9 @@ def _risk_metrics(
     }
 
 
-def _paired_tests(estimates: dict[str, metrics.Estimate]) -> pd.DataFrame:
+def _paired_tests(estimates: dict[str, metrics.Estimate]) -> list[_Test]:
     tests = []
     for first, second in combinations(estimates, 2):
         difference, p_value = metrics.paired_test(estimates[first], estimates[second])
         tests.append((first, second, *difference, p_value))
-    columns = ["first", "second", "difference", "lower", "upper", "p_value"]
-    return pd.DataFrame(tests, columns=columns).set_index(["first", "second"])
+    return tests
