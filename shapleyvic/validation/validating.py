@@ -10,6 +10,7 @@ from shapleyvic.data.columns import ColumnNames, TableLike, as_frame
 from shapleyvic.data.design import Design
 from shapleyvic.data.disclosure import used_columns, without_rare_labels
 from shapleyvic.data.sample import Sample
+from shapleyvic.ensembles.ensemble import Draw
 from shapleyvic.errors import (
     DataError,
     DataNote,
@@ -19,10 +20,12 @@ from shapleyvic.errors import (
     listing,
     warn,
 )
+from shapleyvic.importance.explaining import Explain
 from shapleyvic.metrics.horizon import known_by
 from shapleyvic.models import evaluation, overlap
 from shapleyvic.models.adapting import as_predictor, shared_outcome
 from shapleyvic.models.predictor import Event, Model, Predictor, RegressionPredictor
+from shapleyvic.models.recipe import Step
 from shapleyvic.notes import Note
 from shapleyvic.parallel import serial_blas
 from shapleyvic.selection.card import ScoreCard
@@ -35,6 +38,10 @@ from shapleyvic.validation.result import Validation
 from shapleyvic.validation.sample_size import sample_size, verdict
 
 METHODS = ("auto", "bootstrap", "cross-validation")
+# A resample moves importance far more than this precision does. In 24 resamples of three tables, it
+# selected the same variables as 1,000 models and a tolerance of 0.005.
+_MODELS_IN_RESAMPLE = 200
+_TOLERANCE_IN_RESAMPLE = 0.02
 _LEARNER_REPEATS = 50  # A learner's fit can take seconds.
 _FEWEST_REPEATS, _MOST_REPEATS = 10, 5_000
 # A resample shares 63% of its patients with the table, so the bootstrap misses part of any heavy
@@ -258,9 +265,22 @@ def _cohort(
         # Text would be sorted into its labels anew in every resample.
         factors = [each.name for each in prepared.encoder.inputs if each.levels is not None]
         frame = frame.astype(dict.fromkeys(factors, "category"))
+        if recipe.steps:
+            lighter = replace(recipe, steps=tuple(map(_lightened, recipe.steps)))
+            model = replace(model, regression=replace(model.regression, origin=lighter))
     else:
         frame = frame.loc[:, frame.columns.isin([*model.columns, *model.outcome.columns])]
     return Cohort(model, frame, rows, seed), candidates
+
+
+def _lightened(step: Step) -> Step:
+    """The step with no more precision than a resample needs."""
+    if isinstance(step, Draw) and step.settings and step.settings.method != "published":
+        fewer = min(step.settings.n_models, _MODELS_IN_RESAMPLE)
+        return replace(step, settings=replace(step.settings, n_models=fewer))
+    if isinstance(step, Explain) and step.method != "published":
+        return replace(step, tolerance=max(step.tolerance, _TOLERANCE_IN_RESAMPLE))
+    return step
 
 
 def _internal(cohort: Cohort, method: str, repeats: int | None, notes: list[Note]) -> _Found:
