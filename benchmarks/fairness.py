@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from fairlearn import metrics as fairlearn
-from lifelines.utils import concordance_index
 from sklearn import metrics as sklearn
 
 import shapleyvic as sv
@@ -94,6 +93,8 @@ def one_model(model: sv.Regression, test: pd.DataFrame, sensitive: list[str]) ->
 
 
 def array_metrics() -> list[Any]:
+    from lifelines.utils import concordance_index
+
     rng = np.random.default_rng(0)
     y = rng.random(4500) < 0.15
     scores = rng.normal(size=(1000, len(y))) + y

@@ -1,6 +1,7 @@
 """Running one method for some patients, and checking every row that it finds."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -17,6 +18,7 @@ from shapleyvic.counterfactuals.results import (
     with_changes,
 )
 from shapleyvic.counterfactuals.risk_model import RiskModel
+from shapleyvic.counterfactuals.shortcut import shortcut
 from shapleyvic.counterfactuals.stepping import (
     Finding,
     Problem,
@@ -42,6 +44,11 @@ METHODS = (*_SEARCHES, "robust")
 OBJECTIVES = ("proximity", "sparsity", "plausibility")
 PATIENTS_PER_TASK = 32  # Enough to spread the cost of a call to the model.
 _ON_TARGET = Note("on target", "The risk is already on target; nothing need change.")
+_ROUNDING = 1e-10  # Less than the margin by which an answer clears its target.
+
+
+class _ShortcutDiffers(Exception):
+    """The model gives other risks than its shortcut, so the search must start again."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +80,15 @@ def answer(
     risk_model: RiskModel, task: tuple[pd.DataFrame, Sequence[Region]], question: Question
 ) -> list[Counterfactuals]:
     """Each patient's result. Those who can share calls to the model are searched side by side."""
-    patients, areas = task
+    if (faster := shortcut(risk_model.predictor, risk_model.space)) is not None:
+        with suppress(_ShortcutDiffers):
+            return _each_patient(replace(risk_model, shortcut=faster), *task, question)
+    return _each_patient(risk_model, *task, question)
+
+
+def _each_patient(
+    risk_model: RiskModel, patients: pd.DataFrame, areas: Sequence[Region], question: Question
+) -> list[Counterfactuals]:
     shared = [i for i, region in enumerate(areas) if not risk_model.is_personal(region.own)]
     if len(shared) == len(areas):
         return _side_by_side(risk_model, patients, areas, question)
@@ -106,6 +121,8 @@ def _side_by_side(
         findings = _search(risk_model, areas, risks, question)
 
     whose, points, scores = _verify(risk_model, areas, findings, question)
+    if risk_model.shortcut is not None and not risk_model.why_no_risk:
+        _confirm(risk_model, np.vstack([points, own]), np.append(scores["risk"], risks))
     risk_range = None
     if risk_model.unknowns is not None and not risk_model.why_no_risk:
         ranges = risk_model.risk_range(np.vstack([own, points]))
@@ -222,6 +239,12 @@ def _verify(
         share = robust.Agreement(risk_model, question.target).share
         scores["share"] = share(points, question.method == "robust") if len(points) else np.empty(0)
     return whose, points, scores
+
+
+def _confirm(risk_model: RiskModel, points: np.ndarray, risks: np.ndarray) -> None:
+    """Have the model itself score the rows that will be shown."""
+    if not np.abs(replace(risk_model, shortcut=None).risk(points) - risks).max() < _ROUNDING:
+        raise _ShortcutDiffers
 
 
 def _nothing_to_change(region: Region) -> Note:

@@ -1,6 +1,5 @@
 """A model and its table, prepared once for any number of patients."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -11,6 +10,7 @@ from scipy.special import logit
 from shapleyvic.counterfactuals.arranging import arranged
 from shapleyvic.counterfactuals.horizons import against_competitors, followed_rows
 from shapleyvic.counterfactuals.rules import Rules
+from shapleyvic.counterfactuals.shortcut import FromPoints
 from shapleyvic.counterfactuals.space import Space
 from shapleyvic.counterfactuals.unknowns import Unknowns
 from shapleyvic.counterfactuals.variable import SeriesVariable, read_variables
@@ -39,7 +39,8 @@ class RiskModel:
     """Scores points. `rows` are the table's points, and `weights` their frequencies, if any.
 
     `models` are the near-optimal models, if there are any, and `epsilon` is their allowance. A move
-    needs the agreement of each set of `witnesses`. The last three fields are one patient's.
+    needs the agreement of each set of `witnesses`. A `shortcut` gives the predictor's risks faster.
+    The last three fields are one patient's.
     """
 
     predictor: Predictor
@@ -50,6 +51,7 @@ class RiskModel:
     rows: np.ndarray
     weights: np.ndarray | None
     known_columns: list[str]
+    shortcut: FromPoints | None = None
     own: np.ndarray | None = None
     unknowns: Unknowns | None = None
     why_no_risk: Note | None = None
@@ -120,15 +122,15 @@ class RiskModel:
 
     def risk(self, points: np.ndarray) -> np.ndarray:
         """Each point's risk of the event: its mean, over the values that are not known."""
-        return self._mean(self.predictor.scores, points)
+        return self._mean(self._own_risks, points)
 
     def risks(self, models: ModelSet, points: np.ndarray) -> np.ndarray:
         """Points × models."""
-        return self._mean(lambda table: models.predict(table, []), points)
+        return self._mean(lambda part: models.predict(self.space.decode(part), []), points)
 
     def risk_range(self, points: np.ndarray) -> np.ndarray:
         """Points × the lowest and the highest risk, over the values that are not known."""
-        risks = self._each_case(self.predictor.scores, points)
+        risks = self._each_case(self._own_risks, points)
         return np.column_stack([risks.min(axis=0), risks.max(axis=0)])
 
     def starting_risks(self, patients: np.ndarray) -> np.ndarray:
@@ -140,24 +142,25 @@ class RiskModel:
             risks[i] = self.for_patient(patients[i]).risk(patients[[i]])[0]
         return risks
 
-    def _mean(self, score: Callable[[pd.DataFrame], np.ndarray], points: np.ndarray) -> np.ndarray:
+    def _own_risks(self, points: np.ndarray) -> np.ndarray:
+        if self.shortcut is None or np.isnan(points).any():
+            return self.predictor.scores(self.space.decode(points))
+        return self.shortcut(points)
+
+    def _mean(self, score: FromPoints, points: np.ndarray) -> np.ndarray:
         risks = self._each_case(score, points)
         return risks[0] if self.unknowns is None else np.tensordot(self.unknowns.shares, risks, 1)
 
-    def _each_case(
-        self, score: Callable[[pd.DataFrame], np.ndarray], points: np.ndarray
-    ) -> np.ndarray:
+    def _each_case(self, score: FromPoints, points: np.ndarray) -> np.ndarray:
         if self.own is not None:
             points = self.space.with_followers(points, self.own)
         if self.unknowns is None:
             return self._scored(score, points)[None]
         return self.unknowns.each_case(partial(self._scored, score), points)
 
-    def _scored(
-        self, score: Callable[[pd.DataFrame], np.ndarray], points: np.ndarray
-    ) -> np.ndarray:
+    def _scored(self, score: FromPoints, points: np.ndarray) -> np.ndarray:
         parts = (points[at : at + _ROWS_PER_CALL] for at in range(0, len(points), _ROWS_PER_CALL))
-        return np.concatenate([score(self.space.decode(part)) for part in parts])
+        return np.concatenate([score(part) for part in parts])
 
 
 def witnesses_of(
