@@ -172,14 +172,8 @@ def explain_supplied(
 
 def _check_enough(rows: LearnerRows) -> None:
     sample, outcome = rows.sample, rows.recipe.outcome
-    distinct, least = (
-        sample.take(np.arange(len(sample)), np.ones(len(sample))),
-        _LEAST_PER_FOLD * N_FOLDS,
-    )
-    needed, is_enough = (
-        f"{least} in each class of",
-        family_of(outcome).most_folds(distinct) >= least,
-    )
+    least = _LEAST_PER_FOLD * N_FOLDS
+    needed, is_enough = f"{least} in each class of", family_of(outcome).most_folds(sample) >= least
     if outcome.is_graded:
         # No two rows of a rare grade share a fold, so each fit still has the grade.
         needed = f"{_LEAST_PER_FOLD} at each grade of"
@@ -191,7 +185,7 @@ def _check_enough(rows: LearnerRows) -> None:
     if not is_enough:
         raise DataError(
             f"A learner is explained on rows that it has not seen, which takes {2 * least} "
-            f"distinct rows, and {needed} {outcome.name!r}. Leave model out to fit a regression."
+            f"rows, and {needed} {outcome.name!r}. Leave model out to fit a regression."
         )
 
 

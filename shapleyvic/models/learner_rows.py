@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 
+import numpy as np
 import pandas as pd
 
 from shapleyvic.data import limits
@@ -193,4 +194,11 @@ def _settled(
     # An estimator may have learnt a category's place among the levels, so none may go.
     for name in set(names) & set(used.select_dtypes("category")):
         used[name] = frame[name].array[sample.positions]
-    return LearnerRows(recipe, used, sample.renumbered())
+    sample = sample.renumbered()
+    if weights is not None:
+        # In a table of counts, a fold of whole rows would hold just the patients who differ in
+        # outcome from their like in the other folds. So each patient gets a row.
+        repeats = sample.repeats("Use a sample, or fit a regression.")
+        used = used.iloc[repeats].reset_index(drop=True).assign(**{weights: 1})
+        sample = sample.take(repeats, np.ones(len(repeats))).renumbered()
+    return LearnerRows(recipe, used, sample)

@@ -1,7 +1,7 @@
 """The ready-made learners. They take numbers and levels' codes, with NaN where missing."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -20,6 +20,7 @@ from shapleyvic.models.learner_net import LASSO_SHARE, fit_net, net_means
 
 _ROWS_FOR_ONE_SPLIT = 1500  # A third of these tunes one setting well enough.
 _FIRST_TREES, _MOST_TREES = 40, 640
+_FOREST_TREES = 60
 _PENALTIES = np.geomspace(1, 0.002, 19)  # as shares of the least that leaves out every term
 _LEAST_MISSING_FOR_FLAG = 10  # Scaled up, a rarer flag would only fit noise.
 
@@ -160,7 +161,7 @@ class Boosting(ReadyMade):
 
 
 class Forest(ReadyMade):
-    description = "a random forest of 60 trees"
+    description = f"a random forest of {_FOREST_TREES} trees"
 
     @classmethod
     def _tune(cls, x: np.ndarray, sample: Sample, family: Family, seed: int) -> float:
@@ -169,18 +170,31 @@ class Forest(ReadyMade):
 
     @classmethod
     def _fit(cls, x: np.ndarray, sample: Sample, family: Family, seed: int, setting: float) -> Any:
-        from sklearn.ensemble import RandomForestRegressor
+        """scikit-learn's own forest resets the warning filters, which is unsafe on threads.
 
-        # For 0 and 1, the variance is half the Gini impurity, so this is the usual classifier.
-        forest = RandomForestRegressor(
-            60, min_samples_leaf=int(setting), max_features=1 / 3, random_state=seed % 2**32
-        )
-        if family.loss is Loss.POISSON:
-            forest.set_params(criterion="poisson")  # which leaves no leaf a rate of 0
-        return _fit_weighted(forest, x, replace(sample, y=targets(family, sample.y)))
+        It also draws rows by their weights, and would seldom meet an event after a short exposure.
+        """
+        from sklearn.tree import DecisionTreeRegressor
+
+        # For 0 and 1, the variance is half the Gini impurity, so these are the usual classifiers.
+        # Poisson's criterion leaves no leaf a rate of 0.
+        criterion = "poisson" if family.loss is Loss.POISSON else "squared_error"
+        rng, rates, trees = np.random.default_rng(seed), per_exposure(sample), []
+        x, y = _with_values(x).astype(np.float32), targets(family, rates.y)
+        for _ in range(_FOREST_TREES):
+            tree = DecisionTreeRegressor(
+                criterion=criterion,
+                min_samples_leaf=int(setting),
+                max_features=1 / 3,
+                random_state=int(rng.integers(2**31)),
+            )
+            draws = np.bincount(rng.integers(len(x), size=len(x)), minlength=len(x))
+            trees.append(tree.fit(x, y, draws * rates.weights))
+        return trees
 
     def predict(self, x: np.ndarray) -> np.ndarray:
-        return self.fitted.predict(self.terms(x))
+        terms = np.ascontiguousarray(self.terms(x), np.float32)
+        return np.asarray(sum(tree.predict(terms, False) for tree in self.fitted) / _FOREST_TREES)
 
 
 @dataclass(frozen=True, eq=False)
@@ -260,9 +274,14 @@ LEARNERS: dict[str, type[ReadyMade]] = {
 
 
 def _fit_weighted(estimator: Any, x: np.ndarray, sample: Sample) -> Any:
-    """Weights slow the trees down, so equal ones are left out. So is a column with no value."""
-    x, sample = np.where(np.isnan(x).all(axis=0), 0, x), per_exposure(sample)
+    """Weights slow the trees down, so equal ones are left out."""
+    x, sample = _with_values(x), per_exposure(sample)
     return estimator.fit(x, sample.y, sample.weights if np.ptp(sample.weights) else None)
+
+
+def _with_values(x: np.ndarray) -> np.ndarray:
+    """Trees refuse a column with no value, so it becomes a constant."""
+    return np.where(np.isnan(x).all(axis=0), 0, x)
 
 
 def _tuning_splits(sample: Sample, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:

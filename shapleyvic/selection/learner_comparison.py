@@ -1,5 +1,6 @@
 """A regression's result beside a learner's: which predicts better, and what does each use?"""
 
+import warnings
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from shapleyvic.ensembles.estimator_set import Learned
-from shapleyvic.errors import DataError
+from shapleyvic.errors import DataError, DataNote
 from shapleyvic.families import family_of
 from shapleyvic.findings.printing import MOST_SHOWN, importance_texts
 from shapleyvic.importance.result import Result
@@ -106,7 +107,8 @@ def compare_learner(regression: Result, learner: Result) -> LearnerComparison:
     model = as_predictor(regression)
     _check_columns(model, learned)
     if learned.n_folds:
-        scores = held_out_scores(model, frame, sample, list(learned.folds), seed)
+        with warnings.catch_warnings(action="ignore", category=DataNote):  # of single folds
+            scores = held_out_scores(model, frame, sample, list(learned.folds), seed)
     else:
         scores = model.judged_scores(frame)
         if training_sign(model, scores, sample):

@@ -96,3 +96,13 @@ def test_models_that_do_not_suit_the_outcome_are_refused():
         sv.analyze(rows, predictors=NAMES, model=LinearRegression(), n_models=5, **COUNT)
     with pytest.raises(sv.DataError, match="is the exposure"):
         sv.explain(PoissonRegressor().fit(rows[["a", "years"]], rows.n), rows, **COUNT)
+
+
+def test_a_table_of_counts_gives_what_its_patients_give():
+    rows = cohort(300)[["a", "b", "kind"]].assign(a=lambda x: x.a > 0, b=lambda x: x.b > 0)
+    counts = rows.value_counts().reset_index()
+    patients = counts.loc[counts.index.repeat(counts["count"])].drop(columns="count")
+    keywords = {"model": "elastic-net", "n_models": 5, "tolerance": 0.1, **CLASSES}
+    counted = sv.analyze(counts, weights="count", **keywords)
+    pd.testing.assert_frame_equal(counted.summary(), sv.analyze(patients, **keywords).summary())
+    assert counted.significant[0] == "a"
