@@ -13,7 +13,7 @@ def against_competitors(
     predictor: Predictor, witnesses: tuple[ModelSet, ...]
 ) -> tuple[ModelSet, ...]:
     """Witnesses that a move helps overall, for dying sooner also lowers a cumulative incidence."""
-    if predictor.horizon is None or not predictor.outcome.competing:
+    if predictor.horizon is None or not predictor.outcome.competing or not witnesses:
         return ()
     return (AnyEvent.by(witnesses[0], predictor.horizon),)
 

@@ -17,7 +17,8 @@ MEANINGS = {
 }
 # A learner's verdict rests on its test, and it may be a single model.
 LEARNER_MEANINGS = MEANINGS | {
-    IMPORTANT: "improves the predictions beyond chance, given the other variables"
+    IMPORTANT: "improves the predictions beyond chance, given the other variables",
+    MASKED: "adds to the model (p < 0.05), but related variables or overfitting hide it",
 }
 # An unrelated variable's unique part is about its share, so twice that is no accident of rounding.
 _MASKING_RATIO = 2

@@ -185,7 +185,8 @@ def _check_enough(rows: LearnerRows) -> None:
     if not is_enough:
         raise DataError(
             f"A learner is explained on rows that it has not seen, which takes {2 * least} "
-            f"rows, and {needed} {outcome.name!r}. Leave model out to fit a regression."
+            f"rows, and {needed} {outcome.name!r}. Leave model out to fit a regression"
+            + (", or merge the rare labels." if outcome.has_classes else ".")
         )
 
 

@@ -170,7 +170,7 @@ def _checked(tolerance: float | None, seed: int) -> float:
 def _kind(model: Fitted) -> str:
     """A model's class, or a function's name."""
     name = getattr(model, "__name__", type(model).__name__)
-    return "the function" if name == "<lambda>" else name
+    return "Function" if name == "<lambda>" else name
 
 
 def _named(given: Estimators) -> dict[str, Fitted]:

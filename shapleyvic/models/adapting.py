@@ -10,7 +10,7 @@ from shapleyvic.data.outcome import Outcome
 from shapleyvic.errors import DataError
 from shapleyvic.families import learn_outcome
 from shapleyvic.models.absolute_risk import require_follow_up
-from shapleyvic.models.learner_recipe import FittedLearner
+from shapleyvic.models.learner_recipe import FittedLearner, survival_objective
 from shapleyvic.models.predictor import (
     Event,
     Model,
@@ -47,6 +47,11 @@ def as_predictor(
     if (regression := regression_of(model)) is not None:
         outcome = outcome or with_event(regression.outcome, event)
         return RegressionPredictor(regression, outcome, getattr(model, "threshold", None), horizon)
+    if survival_objective(model):
+        raise DataError(
+            f"This {type(model).__name__} is a survival model. Give it to sv.explain with time, "
+            "and use the result in its place."
+        )
     if horizon is not None:
         raise DataError("Only a time-to-event model takes a horizon. Leave it out.")
     return EstimatorPredictor.of(model, outcome or _own_outcome(model, event), as_names(predictors))

@@ -77,7 +77,7 @@ class SuppliedScore(Predictor):
             )
         choices = [self, replace(self, least=raw.min() / 2)] if raw.min() > 0 else [self]
         # The more symmetric form stands, unless the other fits better beyond chance.
-        choices.sort(key=lambda each: abs(pd.Series(each._linear(raw)).skew()))  # type: ignore[arg-type]
+        choices.sort(key=lambda each: abs(pd.Series(each._linear(raw)).skew()))
         fits = [each._fitted_to(raw, sample) for each in choices]
         losses = sample_losses(family, sample, np.stack([x._judged(raw) for x in fits], axis=1))
         best = fits[-1 if p_above_zero(losses[:, :1] - losses[:, -1:], sample)[0] < _LEVEL else 0]

@@ -84,9 +84,10 @@ def finding(result: Findings, labels: Labels = None) -> list[Block]:
         more.insert(0, "A percentage is the variable's share of all importance.")
     masked = summary["verdict"] == MASKED
     if masked.any():
+        hiders = "related variables" + " or overfitting" * (result.learner is not None)
         lines.append(
             f"Masked: {_some(list(summary.index[masked]), labels)}. The model is worse without "
-            f"{'it' if masked.sum() == 1 else 'each'}, but related variables hide its importance."
+            f"{'it' if masked.sum() == 1 else 'each'}, but {hiders} hide its importance."
         )
     doubtful = summary.index[~summary["significant"] & ~masked & (summary["p_value"] < ALPHA)]
     if len(doubtful) and is_one_model(result):

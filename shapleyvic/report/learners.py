@@ -90,8 +90,8 @@ def _outcome_methods(learner: Learned, labels: Labels) -> list[str]:
         sentences.append(f"The model was of rates per {display_all([outcome.exposure], labels)}.")
     if outcome.time and learner.n_folds:
         sentences.append(
-            "Hazards were proportional: the learner was fitted by Poisson loss, with Breslow's "
-            "cumulative baseline hazard from a cross-validated pilot fit as the exposure."
+            "Hazards were taken as proportional. The learner was fitted by Poisson loss, with "
+            "Breslow's cumulative baseline hazard from a cross-validated pilot fit as the exposure."
         )
     elif outcome.time:
         sentences.append(

@@ -102,7 +102,7 @@ def test_a_table_of_counts_gives_what_its_patients_give():
     rows = cohort(300)[["a", "b", "kind"]].assign(a=lambda x: x.a > 0, b=lambda x: x.b > 0)
     counts = rows.value_counts().reset_index()
     patients = counts.loc[counts.index.repeat(counts["count"])].drop(columns="count")
-    keywords = {"model": "elastic-net", "n_models": 5, "tolerance": 0.1, **CLASSES}
+    keywords = {"model": "elastic-net", "n_models": 5, "tolerance": 0.1, "order": "x", **CLASSES}
     counted = sv.analyze(counts, weights="count", **keywords)
     pd.testing.assert_frame_equal(counted.summary(), sv.analyze(patients, **keywords).summary())
     assert counted.significant[0] == "a"

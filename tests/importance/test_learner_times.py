@@ -132,8 +132,7 @@ def test_a_risk_is_the_cumulative_incidence():
 @pytest.mark.parametrize(
     ("model", "roles"),
     [
-        ("boosting", DESIGN),
-        (PoissonRegressor(alpha=0.01), DESIGN),
+        ("boosting", TIMED | {"strata": "centre"}),
         ("forest", GRADED),
         (LinearRegression(), GRADED),
         (LogisticRegression(), GRADED),
@@ -146,14 +145,25 @@ def test_other_learners_find_the_effect(model, roles):
 
 
 def test_risks_are_validated_and_audited():
-    rows = cohort(300).drop(columns="entry")
-    result = sv.analyze(rows, model="elastic-net", **QUICK, **TIMED, competing=2)
+    rows = cohort(200).drop(columns="entry")
+    result = sv.analyze(
+        rows,
+        model=PoissonRegressor(solver="newton-cholesky", alpha=0.01),
+        **QUICK,
+        **TIMED,
+        competing=2,
+    )
     found = sv.validate(result, horizon=1, repeats=10, quiet=True).summary()["estimate"]
     assert found["observed_over_expected"] == pytest.approx(1, abs=0.1)
     assert found["hazard_slope"] == pytest.approx(1, abs=0.2) and found["auc"] > 0.75
     audit = sv.fairness.audit(result, cohort(600, 1), "centre", horizon=1)
     ratios = audit.groups["observed_over_expected"].to_numpy()
     assert ratios[1] < 1 < ratios[2]  # The model does not know that centre 1 has more events.
+    patient = rows.loc[rows.a.idxmax()]
+    found = sv.counterfactuals.find(
+        result, patient, rows, 0.3, change=["a"], directions={"a": "down"}, horizon=1
+    )
+    assert len(found.summary())
 
 
 def test_xgboost_cox_is_taken_as_it_is():
@@ -171,6 +181,8 @@ def test_xgboost_cox_is_taken_as_it_is():
         sv.explain(model, new, **roles, competing=2).predict(new, horizon=1)
     with pytest.raises(sv.DataError, match="Set time"):
         sv.explain(model, new, outcome="status")
+    with pytest.raises(sv.DataError, match="is a survival model"):
+        sv.validate(model, new, outcome="status")
     with pytest.raises(sv.DataError, match="count:poisson"):
         sv.analyze(rows, predictors=NAMES, model=model, **TIMED)
 
