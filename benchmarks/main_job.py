@@ -161,13 +161,14 @@ def families(training, test):
 def kernel_cost(training, test):
     """Split the time of a step into a part for each row and a fixed part, from two sizes."""
     ensemble = sv.sample_models(training, "y", n_models=N_MODELS)
-    paths = np.random.default_rng(0).random((N_MODELS, 20)).argsort(axis=1)
+    steps = np.random.default_rng(0).random((N_MODELS, 1, 20)).argsort(axis=2)
+    members = steps < np.arange(1, 21)[:, None]
     sizes, seconds = [len(test) // 2, len(test)], []
     for size in sizes:
         design = ensemble.regression.encoder.design(test[:size], [])
         game = make_game(design, ensemble.params, exact=False)
-        walk = partial(game.walk, slice(0, N_MODELS), np.zeros(20), paths)
-        seconds.append(measure(walk, 15).cpu / paths.size)
+        walk = partial(game.walk, slice(0, N_MODELS), members)
+        seconds.append(measure(walk, 15).cpu / steps.size)
     per_row, fixed = np.polyfit(sizes, seconds, 1) * 1e9
     figures = {"ns a row": per_row, "fixed ns": fixed, "GFLOP/s": OPERATIONS_PER_ROW / per_row}
     show("One step of the kernel: a coalition and its complement", [figures])

@@ -13,8 +13,9 @@ from shapleyvic.families import family_of
 from shapleyvic.families.cox import PartialLikelihood
 from shapleyvic.importance.closed_form import linear_values
 from shapleyvic.importance.game import make_game
+from shapleyvic.importance.precision import Values
 from shapleyvic.importance.sampled_game import SampledValues
-from shapleyvic.importance.shapley import Values, shapley_values
+from shapleyvic.importance.shapley import shapley_values
 from shapleyvic.models.learner_hazards import hazard_ratios
 from shapleyvic.models.learner_losses import RISK_FLOOR, has_kernel
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from shapleyvic.data.design import Design
 from shapleyvic.importance.class_kernel import LANES, own_class_probabilities
-from shapleyvic.importance.coalitions import Game, centred_terms, members_along
+from shapleyvic.importance.coalitions import Game, centred_terms
 
 _RIDGE = 1e-3  # a variance of the log odds too small to be worth matching
 _TILE = 512  # rows whose log odds stay in the processor's second cache
@@ -72,10 +72,11 @@ class ClassGame(Game):
         return (len(self.weights) + _STEP_COST_IN_ROWS) * per_row // _TERMS_IN_A_GRID_ROW
 
     def walk(
-        self, models: slice, initial: np.ndarray, paths: np.ndarray, per_row: bool = False
+        self, models: slice, members: np.ndarray, per_row: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
-        members = members_along(initial, paths).reshape(-1, len(initial))
-        owners = np.arange(len(self.slopes))[models].repeat(paths.shape[1] + 1)
+        shape = *members.shape[:2], 2
+        owners = np.arange(len(self.slopes))[models].repeat(members.shape[1])
+        members = members.reshape(len(owners), -1)
         # A lane is a coalition or its complement. With `per_row`, a block also needs the step
         # before its first, so blocks overlap by one.
         overlap = int(per_row)
@@ -94,8 +95,7 @@ class ClassGame(Game):
                         steps = logs[:, 2:] - logs[:, :-2]
                         squares[block] += (weights @ steps**2).reshape(-1, 2)
         losses, squares = (
-            each.reshape(-1, 2)[: len(owners)].reshape(len(paths), -1, 2)
-            for each in (losses, squares)
+            each.reshape(-1, 2)[: len(owners)].reshape(shape) for each in (losses, squares)
         )
         return losses, squares[:, 1 : None if per_row else 1]
 

@@ -14,7 +14,8 @@ import numpy as np
 
 from shapleyvic.data.design import Design
 from shapleyvic.importance.class_game import ClassGame, Points
-from shapleyvic.importance.shapley import Values, shapley_values, value_ranges
+from shapleyvic.importance.precision import Values, value_ranges
+from shapleyvic.importance.shapley import shapley_values
 from shapleyvic.importance.stand_ins import stand_ins
 from shapleyvic.importance.walks import Scheme, contributions
 

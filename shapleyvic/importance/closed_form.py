@@ -3,7 +3,7 @@
 import numpy as np
 
 from shapleyvic.data.design import Design
-from shapleyvic.importance.shapley import Values
+from shapleyvic.importance.precision import Values
 
 
 def linear_values(rows: Design, params: np.ndarray, with_row_sd: bool = False) -> Values:

@@ -8,7 +8,6 @@ import numpy as np
 from shapleyvic.compiled import jit_in_place
 from shapleyvic.data.design import Design
 from shapleyvic.errors import DataError
-from shapleyvic.importance.kernel import RESTART
 
 _FARTHEST = 200.0  # on the linear predictor; `vector_exp` keeps three digits up to here
 
@@ -35,39 +34,35 @@ class Game(ABC):
 
     @abstractmethod
     def walk(
-        self, models: slice, initial: np.ndarray, paths: np.ndarray, per_row: bool = False
+        self, models: slice, members: np.ndarray, per_row: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The losses along some models' paths and, if `per_row`, the steps' mean squares.
+        """The losses of coalitions and, if `per_row`, the mean square of each step between two.
 
-        `paths` (models, steps) name the variable that joins or leaves the `initial` coalition at
-        each step. The losses are (models, steps + 1, 2): a coalition's, and its complement's.
+        `members` (models, coalitions, variables) is a C-ordered array of booleans. The losses are
+        (models, coalitions, 2): a coalition's, and its complement's. It is quickest to step
+        through coalitions that differ in one variable.
         """
 
     def coarser_grids(self) -> Iterator["Shortcut"]:
         """Ways to play the game on a grid with wider cells, the cheapest first."""
         return iter(())
 
-    def fewer_rows(self) -> Iterator["Shortcut"]:
-        """Ways to play the game on some of its rows, the cheapest first."""
-        return iter(())
-
     @property
     def n_variables(self) -> int:
         return len(self.starts) - 1
 
+    @property
+    def strengths(self) -> np.ndarray:
+        """The size of each variable's effect, over all the models."""
+        return np.sqrt(self.by_variable((self.slopes**2).mean(axis=0)))
+
+    def by_variable(self, products: np.ndarray) -> np.ndarray:
+        """Products of slopes as each variable's (co)variance, were its columns uncorrelated."""
+        return np.add.reduceat(products * self.column_variances, self.starts[:-1], axis=-1)
+
 
 # Makes a cheaper game of a game, or of another with the same rows.
 Shortcut = Callable[[Game], Game]
-
-
-def members_along(initial: np.ndarray, paths: np.ndarray) -> np.ndarray:
-    """(models, steps + 1, variables): who is in the coalition at each place on some paths."""
-    members = np.empty((len(paths), paths.shape[1] + 1, len(initial)), dtype=bool)
-    members[:, 0] = initial
-    for step, moved in enumerate(paths.T[:, :, None]):
-        toggled = members[:, step] ^ (moved == np.arange(len(initial)))
-        members[:, step + 1] = toggled & (moved != RESTART)
-    return members
 
 
 def centred_terms(rows: Design, largest_slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -81,6 +76,15 @@ def centred_terms(rows: Design, largest_slopes: np.ndarray) -> tuple[np.ndarray,
             "explained. Check its extreme values, units and missing-value codes."
         )
     return x, centre
+
+
+@jit_in_place
+def nearer_from_empty(members: np.ndarray, wanted: np.ndarray) -> bool:
+    """Whether fewer variables move on the way to a coalition from the empty one."""
+    saved = 0
+    for variable in range(len(members)):
+        saved += int(members[variable] != wanted[variable]) - int(wanted[variable])
+    return saved > 0
 
 
 @jit_in_place

@@ -12,8 +12,13 @@ import numpy as np
 
 from shapleyvic.compiled import jit
 from shapleyvic.data.design import Design
-from shapleyvic.importance.coalitions import Game, add_variable, centred_terms, vector_exp
-from shapleyvic.importance.kernel import RESTART
+from shapleyvic.importance.coalitions import (
+    Game,
+    add_variable,
+    centred_terms,
+    nearer_from_empty,
+    vector_exp,
+)
 
 _STEP_OVERHEAD_ROWS = 100
 
@@ -50,13 +55,12 @@ class CountGame(Game):
         return self.x.shape[1] + _STEP_OVERHEAD_ROWS
 
     def walk(
-        self, models: slice, initial: np.ndarray, paths: np.ndarray, per_row: bool = False
+        self, models: slice, members: np.ndarray, per_row: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
-        losses = np.empty((len(paths), paths.shape[1] + 1, 2))
-        squares = np.empty((len(paths), paths.shape[1] * per_row, 2))
-        initial, paths = (np.ascontiguousarray(a, dtype=np.int64) for a in (initial, paths))
+        losses = np.empty((*members.shape[:2], 2))
+        squares = np.empty((len(members), (members.shape[1] - 1) * per_row, 2))
         terms = self.intercepts[models], self.slopes[models]
-        _walk(self.x, self.starts, self.rows, *terms, initial, paths, losses, squares)
+        _walk(self.x, self.starts, self.rows, *terms, members, losses, squares)
         return losses, squares
 
 
@@ -67,8 +71,7 @@ def _walk(
     rows: np.ndarray,
     intercepts: np.ndarray,
     slopes: np.ndarray,
-    initial: np.ndarray,
-    paths: np.ndarray,
+    coalitions: np.ndarray,
     losses: np.ndarray,
     squares: np.ndarray,
 ) -> None:
@@ -77,25 +80,24 @@ def _walk(
     person_time, events = exposed.sum(), counted.sum()
     inside, total, whole, before = np.empty(n), np.empty(n), np.empty(n), np.zeros((2, n))
     for model in range(len(slopes)):
-        members, own = initial.copy(), slopes[model]
+        members, own = np.zeros(coalitions.shape[2], np.bool_), slopes[model]
         inside.fill(0)
         total.fill(0)
         for variable in range(len(members)):
             add_variable(x, starts, own, variable, 1.0, total)
-            if members[variable]:
-                add_variable(x, starts, own, variable, 1.0, inside)
         all_terms = 0.0
         for row in range(n):
             whole[row] = exposed[row] * vector_exp(total[row])
             all_terms += counted[row] * total[row]
-        for step in range(paths.shape[1] + 1):
-            if step and paths[model, step - 1] == RESTART:
-                members.fill(0)
+        for step in range(coalitions.shape[1]):
+            wanted = coalitions[model, step]
+            if nearer_from_empty(members, wanted):
+                members.fill(False)
                 inside.fill(0)
-            elif step:
-                variable = paths[model, step - 1]
-                add_variable(x, starts, own, variable, 1.0 - 2 * members[variable], inside)
-                members[variable] ^= 1
+            for variable in range(len(members)):
+                if members[variable] != wanted[variable]:
+                    members[variable] = wanted[variable]
+                    add_variable(x, starts, own, variable, 2.0 * wanted[variable] - 1, inside)
             known, unknown, terms = 0.0, 0.0, 0.0
             for row in range(n):
                 factor = vector_exp(inside[row])

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 
 import numpy as np
@@ -16,7 +16,6 @@ from shapleyvic.families import family_of
 from shapleyvic.families.cox import PartialLikelihood
 from shapleyvic.importance import kernel, links
 from shapleyvic.importance.coalitions import Game, Shortcut
-from shapleyvic.importance.thinning import choose_rows, some_rows
 from shapleyvic.importance.workspace import PATTERNS, Link, PackedRows, workspace
 
 # The width of a cell and the floor for a trusted mean, by (logit link?, exact?). The error falls
@@ -35,8 +34,6 @@ _STEP_OVERHEAD_ROWS = 1000  # the work on the nodes, in rows' worth
 # Shortcuts. Each is tried on a few models, and taken only if its error is small.
 _COARSENESS = (4, 3, 2, 1.5)  # the work on the nodes falls about in proportion
 _MOST_ROWS_TO_COARSEN = 8000  # with more, the nodes are a small part of the work
-_FEWER_ROWS = (1500, 4000, 10_000, 30_000)  # below the first, the nodes are most of the work
-_LEAST_THINNING = 3  # a smaller saving would not repay the trial
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,16 +55,11 @@ class GridGame(Game):
         if not self.exact and len(self.rows.weights) <= _MOST_ROWS_TO_COARSEN:
             yield from (partial(_coarsened, factor) for factor in _COARSENESS)
 
-    def fewer_rows(self) -> Iterator[Shortcut]:
-        for size in _FEWER_ROWS:
-            if size * _LEAST_THINNING <= self.rows.n_on_grid:
-                yield partial(_thinned, *choose_rows(self.rows, self.slopes, size))
-
     @property
     def starts(self) -> np.ndarray:
         return self.rows.starts
 
-    @property
+    @cached_property
     def column_variances(self) -> np.ndarray:
         sums = np.einsum("tr,tr,r->t", self.rows.x, self.rows.x, self.rows.weights)
         return np.maximum(sums - (self.rows.x @ self.rows.weights) ** 2, 0)
@@ -77,7 +69,7 @@ class GridGame(Game):
         return len(self.rows.weights) + _STEP_OVERHEAD_ROWS * (self.cuts.shape[1] - 2)
 
     def walk(
-        self, models: slice, initial: np.ndarray, paths: np.ndarray, per_row: bool = False
+        self, models: slice, members: np.ndarray, per_row: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
         cell, floor = _RESOLUTION[self.link == links.LOGIT, self.exact]
         cell *= self.coarseness
@@ -87,25 +79,19 @@ class GridGame(Game):
             offsets = self.baseline.log_exposure(slopes, self.sample) + self.shifts[models, None]
             lowest, highest = offsets.min(axis=1, initial=0), offsets.max(axis=1, initial=0)
             bounds = bounds + np.column_stack([lowest, highest])
-        losses = np.empty((len(slopes), paths.shape[1] + 1, 2))
-        squares = np.empty((len(slopes), paths.shape[1] * per_row, 2))
+        losses = np.empty((*members.shape[:2], 2))
+        squares = np.empty((len(slopes), (members.shape[1] - 1) * per_row, 2))
         link = Link(self.link, cell, floor, self.exact and self.link != links.LOGIT)
         cuts, span = self.cuts[models], np.ptp(bounds, axis=1).max() / cell
         work = workspace(self.rows, cuts.shape[1] - 1, span, self.baseline is not None, per_row)
         models_in_cells = slopes / cell, bounds / cell, cuts, offsets / cell
-        initial, paths = (np.ascontiguousarray(a, dtype=np.int64) for a in (initial, paths))
-        kernel.walk(self.rows, link, work, *models_in_cells, initial, paths, losses, squares)
+        kernel.walk(self.rows, link, work, *models_in_cells, members, losses, squares)
         return losses, squares
 
 
 def _coarsened(factor: float, game: Game) -> GridGame:
     assert isinstance(game, GridGame)
     return replace(game, coarseness=factor)
-
-
-def _thinned(kept: np.ndarray, weights: np.ndarray, game: Game) -> GridGame:
-    assert isinstance(game, GridGame)
-    return replace(game, rows=some_rows(game.rows, kept, weights), sample=game.sample.take(kept))
 
 
 def make_game(

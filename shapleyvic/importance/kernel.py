@@ -15,11 +15,11 @@ import numpy as np
 
 from shapleyvic.compiled import jit_in_place
 from shapleyvic.importance import grid
+from shapleyvic.importance.coalitions import nearer_from_empty
 from shapleyvic.importance.grid import POWERS
 from shapleyvic.importance.links import COX, LOGIT, log_g
 from shapleyvic.importance.workspace import LANES, MARGIN, Link, PackedRows, Work
 
-RESTART = -1  # in a path: go back to the empty coalition
 _ENDS = 2  # the place in `row_losses` of the empty and the full coalition
 # A smaller g (2e-287) counts as 0. Times a weight it could be a denormal number, under 2e-308,
 # and arithmetic on those is very slow.
@@ -40,12 +40,11 @@ def walk(
     bounds: np.ndarray,  # (models, 2): they hold 0, and the position of every row on the grid
     cuts: np.ndarray,  # (models, levels + 1)
     offsets: np.ndarray,  # (models, rows or 0)
-    initial: np.ndarray,  # (variables,): the first coalition
-    paths: np.ndarray,  # (models, steps): the variable that joins or leaves at each step
-    losses: np.ndarray,  # out, (models, steps + 1, 2): each coalition's, then its complement's
+    coalitions: np.ndarray,  # (models, coalitions, variables): their members
+    losses: np.ndarray,  # out, (models, coalitions, 2): each coalition's, then its complement's
     squares: np.ndarray,  # out, (models, steps or 0, 2): the mean squared change in a row's loss
 ) -> None:
-    """Walk each model along its path of coalitions."""
+    """Walk each model through its coalitions."""
     members, row_losses = work.members, work.row_losses
     for model in range(len(slopes)):
         zero = _tabulate(link, work, cuts[model], bounds[model])
@@ -56,14 +55,9 @@ def walk(
         _empty(work)
         for variable in range(len(members)):
             _add(rows, work, slopes[model], variable, 1.0, work.total)
-            if initial[variable]:
-                _toggle(rows, work, slopes[model], variable)
         ends_known = False
-        for step in range(paths.shape[1] + 1):
-            if step and paths[model, step - 1] == RESTART:
-                _empty(work)
-            elif step:
-                _toggle(rows, work, slopes[model], paths[model, step - 1])
+        for step in range(coalitions.shape[1]):
+            _move_to(rows, work, slopes[model], coalitions[model, step])
             size, now = members.sum(), step % 2
             at_end, full = size == 0 or size == len(members), int(size > 0)
             # Every permutation meets the empty and the full coalition, so their losses are kept.
@@ -112,9 +106,13 @@ def _empty(work: Work) -> None:
 
 
 @jit_in_place
-def _toggle(rows: PackedRows, work: Work, slopes: np.ndarray, variable: int) -> None:
-    work.members[variable] ^= 1
-    _add(rows, work, slopes, variable, 2.0 * work.members[variable] - 1, work.inside)
+def _move_to(rows: PackedRows, work: Work, slopes: np.ndarray, wanted: np.ndarray) -> None:
+    if nearer_from_empty(work.members, wanted):
+        _empty(work)
+    for variable in range(len(wanted)):
+        if work.members[variable] != wanted[variable]:
+            work.members[variable] = wanted[variable]
+            _add(rows, work, slopes, variable, 2.0 * wanted[variable] - 1, work.inside)
 
 
 @jit_in_place

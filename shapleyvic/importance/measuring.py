@@ -25,7 +25,8 @@ from shapleyvic.importance.closed_form import linear_values
 from shapleyvic.importance.count_game import CountGame
 from shapleyvic.importance.game import make_game
 from shapleyvic.importance.pooling import reference_errors
-from shapleyvic.importance.shapley import Values, relative_errors, shapley_values
+from shapleyvic.importance.precision import Values, relative_errors
+from shapleyvic.importance.shapley import shapley_values
 from shapleyvic.models.imputation import completed
 from shapleyvic.notes import Note
 from shapleyvic.parallel import part, serial_blas

@@ -9,7 +9,7 @@ from scipy.special import ndtri, stdtrit
 
 from shapleyvic.data.design import Design
 from shapleyvic.errors import DataError
-from shapleyvic.importance.shapley import value_ranges
+from shapleyvic.importance.precision import value_ranges
 
 _TAIL = 0.025
 _BATCH = 512  # the reference checks for convergence after this many samples

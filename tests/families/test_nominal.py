@@ -99,9 +99,10 @@ def test_few_rows_stand_in_for_many_within_the_tolerance():
 def test_single_rows_steps_are_the_same_in_every_block_of_coalitions():
     ensemble = sv.sample_models(classes(101), "y", n_models=2, **ROLES)
     game = ClassGame.of(ensemble.regression.design, ensemble.params)
-    there_and_back = np.tile([0, 1, 2, 3, 3, 2, 1, 0], (2, 10))
-    losses, squares = game.walk(slice(0, 2), np.zeros(4), there_and_back, per_row=True)
-    assert losses == pytest.approx(game.walk(slice(0, 2), np.zeros(4), there_and_back)[0])
+    sizes = np.append(np.tile([0, 1, 2, 3, 4, 3, 2, 1], 10), 0)
+    there_and_back = np.tile(np.arange(4) < sizes[:, None], (2, 1, 1))
+    losses, squares = game.walk(slice(0, 2), there_and_back, per_row=True)
+    assert losses == pytest.approx(game.walk(slice(0, 2), there_and_back)[0])
     assert squares == pytest.approx(np.tile(squares[:, :8], (1, 10, 1)), rel=1e-4)
     assert (squares > np.diff(losses, axis=1) ** 2).all()
 

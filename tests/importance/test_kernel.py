@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import shapleyvic as sv
-from shapleyvic.importance import shapley, walks
+from shapleyvic.importance import refining, shapley, walks
 from shapleyvic.importance.game import make_game
 from shapleyvic.importance.walks import Scheme, enumerate_all
 
@@ -174,11 +174,10 @@ def near_twins(n=400):
     return rows.assign(twin=rows.x0 + 0.07 * np.sin(np.arange(n)))
 
 
-@pytest.mark.parametrize("enumerated", [(), (0,), (3, 1), (2, 0, 3)])
-def test_permutations_average_to_the_exact_values(enumerated):
+def test_permutations_average_to_the_exact_values():
     ensemble = sv.sample_models(near_twins(100), "y", ["x0", "twin", "x1", "x2", "x6"], n_models=2)
     game = make_game(ensemble.regression.design, ensemble.params, exact=True)
-    found = walks.contributions(game, Scheme(0, 2, enumerated), 2, range(2000))[0]
+    found = walks.contributions(game, Scheme(0, 2), 2, range(2000))[0]
     exact = enumerate_all(game, range(2))
     assert (np.abs(found.mean(axis=1) - exact) <= 4 * found.std(axis=1) / 2000**0.5 + 1e-12).all()
     np.testing.assert_allclose(found.sum(axis=2).T, np.tile(exact.sum(axis=1), (2000, 1)))
@@ -193,41 +192,28 @@ def test_the_tolerance_holds_for_nearly_equal_columns(n_models):
         assert np.sqrt((misses**2).mean()).max() <= 0.005
 
 
-def spy(monkeypatch, name):
+def spy(monkeypatch, module, name):
     """The answers of one of the planner's steps."""
-    step, answers = getattr(shapley, name), []
-    monkeypatch.setattr(shapley, name, lambda *a: answers.append(step(*a)) or answers[-1])
+    step, answers = getattr(module, name), []
+    monkeypatch.setattr(module, name, lambda *a: answers.append(step(*a)) or answers[-1])
     return answers
 
 
-def check_reported_error(ensemble, monkeypatch):
+def test_the_error_is_honest_with_a_blend_and_a_coarser_grid(monkeypatch):
+    rows = sv.examples.paper_cohort(60, seed=1).iloc[:, [*range(12), -1]]
+    ensemble = sv.sample_models(rows, "y", n_models=120)
     exact = sv.explain(ensemble, tolerance=0, confidence=False).values
-    monkeypatch.setattr(shapley, "MAX_EXACT_VARIABLES", 0)  # as if there were too many
+    blends, grids = (
+        spy(monkeypatch, refining, "_blended"),
+        spy(monkeypatch, shapley, "_coarsest_grid"),
+    )
     result = sv.explain(ensemble, confidence=False)
     misses = (result.values - exact).div(np.ptp(exact, axis=1), axis=0)
     error = np.sqrt((misses**2).mean()).max()
     assert error <= 0.005
     assert result.error == pytest.approx(error, rel=0.3)
-
-
-def test_the_error_is_honest_with_tiers_and_a_coarser_grid(monkeypatch):
-    rows = sv.examples.paper_cohort(60, seed=1).iloc[:, [*range(10), -1]]
-    tiers, grids = spy(monkeypatch, "_tiers"), spy(monkeypatch, "_coarsest_grid")
-    monkeypatch.setattr(shapley, "_MOST_ENUMERATED", 0)
-    check_reported_error(sv.sample_models(rows, "y", n_models=300), monkeypatch)
-    assert np.ptp(tiers[0][1]) > 0.5 and grids[0][0].game.coarseness > 1
-
-
-@pytest.mark.parametrize("family", ["binary", "cox"])
-def test_the_error_is_honest_through_fewer_rows(family, monkeypatch):
-    kind, roles = ROLES[family]
-    rows = cohort(13_000, 0, kind)
-    rows["twin"] = rows.a + 0.02 * np.sin(np.arange(len(rows)))
-    rows["other"] = rows.a + 0.02 * np.cos(np.arange(len(rows)))
-    ensemble = sv.sample_models(rows, "y", n_models=60, shapes="linear", **roles)
-    answers = spy(monkeypatch, "_through_fewer_rows")
-    check_reported_error(ensemble, monkeypatch)
-    assert any(answers)
+    np.testing.assert_allclose(result.values.sum(axis=1), exact.sum(axis=1), atol=1e-4)
+    assert blends and grids[0][1].any()
 
 
 def test_a_variable_without_effect_has_no_importance():

@@ -1,4 +1,4 @@
-"""Shapley values from a given number of random permutations. `shapley.py` chooses that number.
+"""Shapley values from random permutations.
 
 Near-optimal models resemble one another, so a permutation that misleads for one misleads for all.
 The ensemble's mean model therefore serves as a control variate. Permutations come in independent
@@ -13,17 +13,22 @@ all models at once: the *shared* error.
 """
 
 from collections.abc import Callable
-from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
+from math import ceil, sqrt
 from operator import add
 
 import numpy as np
 
 from shapleyvic import parallel
-from shapleyvic.importance.coalitions import Game, Shortcut
-from shapleyvic.importance.walks import Scheme, contributions, enumerate_all
+from shapleyvic.importance.coalitions import Game
+from shapleyvic.importance.precision import Values, relative_errors, value_ranges
+from shapleyvic.importance.walks import Scheme, contributions
 
+_LEAST_STREAMS = 16  # the shared error is estimated between streams, here on 15 degrees of freedom
+# One permutation gives no variance, so these take a second. A variance on 48 degrees of freedom has
+# a standard error of about a fifth.
+PILOT_MODELS = 48
 # The estimates held at once (models × permutations × variables): 32 MB an array.
 _BATCH_CELLS = 4_000_000
 # Where the mean model's effect is near zero, the ratio to it explodes and would add noise. Any
@@ -49,7 +54,7 @@ class Sums:
             total[: len(array)] += array
         return Sums(*totals)
 
-    def __getitem__(self, models: slice | np.ndarray) -> "Sums":
+    def __getitem__(self, models: slice) -> "Sums":
         return Sums(*(array[models] for array in vars(self).values()))
 
     @property
@@ -69,22 +74,22 @@ class Sums:
         return self.shared_variances / self.counts**2
 
 
-class Estimator:
-    """Its game holds one copy of the mean model for each stream, and then the models."""
+class Permutations:
+    """The permutations that all models have `taken`.
+
+    Its `game` holds one copy of the mean model for each stream, and then the models.
+    """
 
     def __init__(
-        self, lay_out: Callable[[np.ndarray], Game], params: np.ndarray, seed: int, n_streams: int
+        self, lay_out: Callable[[np.ndarray], Game], params: np.ndarray, seed: int
     ) -> None:
-        self._lay_out, self._params, self._seed = lay_out, params, seed
-        self.n_models, self.n_streams = len(params), n_streams
+        # The shared error falls with the streams and their cost rises, so they grow as a root.
+        n_streams = ceil(max(_LEAST_STREAMS, 2 * sqrt(len(params))))
+        self.n_models, self.n_streams, self.taken = len(params), n_streams, 0
         self.game = lay_out(np.vstack([np.tile(params.mean(axis=0), (n_streams, 1)), params]))
-        self.plain = Scheme(seed, n_streams)
+        self.scheme = Scheme(seed, n_streams)
         mean_slopes, slopes = self.game.slopes[0], self.game.slopes[n_streams:]
-        first_terms, column_variances = self.game.starts[:-1], self.game.column_variances
-
-        def by_variable(products: np.ndarray) -> np.ndarray:
-            return np.add.reduceat(products * column_variances, first_terms, axis=-1)
-
+        by_variable = self.game.by_variable
         # A variable's error grows with its effect, so the control variate's coefficient is the
         # regression of the model's effect on the mean model's. No effect gets no correction.
         mean_effect = by_variable(mean_slopes**2) + _TINY
@@ -92,36 +97,42 @@ class Estimator:
         self._coefficients = np.clip(ratios, *_COEFFICIENT_LIMITS)
         effects = self._coefficients**2 * mean_effect + _TINY
         self._effect_shares = effects / effects.sum(axis=1, keepdims=True)
-        strength = by_variable((slopes**2).mean(axis=0))
-        self.strongest_first = tuple(np.argsort(-strength, kind="stable").tolist())
 
-    def with_streams(self, n_streams: int) -> "Estimator":
-        """The same models, spread over another number of streams."""
-        return Estimator(self._lay_out, self._params, self._seed, n_streams)
+    def add(self, count: int, per_row: bool = False) -> None:
+        """Give every model `count` more."""
+        steps = count * len(self.game.slopes) * self.game.n_variables
+        parallel.expect(2 * steps * self.game.step_cost)  # more may follow
+        more = self.sample(range(self.taken, self.taken + count), per_row=per_row)
+        self.sums: Sums = self.sums + more if self.taken else more
+        self.taken += count
+        if self.taken == 1:
+            self._pilot = self.sums[:PILOT_MODELS] + self.sample(range(1, 2), PILOT_MODELS)
 
-    def reordered(self, order: np.ndarray) -> "Estimator":
-        """The same models in another order, which decides who "the first few" are."""
-        return Estimator(self._lay_out, self._params[order], self._seed, self.n_streams)
+    def judged(self) -> tuple[Values, np.ndarray]:
+        """The models whose variances are known, and the part of those that all models share."""
+        sums = self._pilot if self.taken == 1 else self.sums
+        times = sums.counts / self.taken
+        values = self.sums.values[: len(times)]
+        return Values(values, times * sums.variance), times * sums.shared_variance
 
-    def taking(self, shortcut: Shortcut) -> "Estimator":
-        """The same models and permutations, in a cheaper game."""
-        cheaper = copy(self)
-        cheaper.game = shortcut(self.game)
-        cheaper._lay_out = lambda params: shortcut(self._lay_out(params))
-        return cheaper
+    def found(self) -> tuple[Values, np.ndarray]:
+        """As `judged`, for all models. The others are taken to be as noisy as the pilot's."""
+        some, shared = self.judged()
+        if self.taken > 1:
+            return some, shared
+        ranges = value_ranges(self.sums.values)
+        variances, shared = (
+            np.outer(ranges, relative_errors(self._pilot.values, each)) ** 2
+            for each in (some.variances, shared)
+        )
+        return Values(self.sums.values, variances), shared
 
-    def expect(self, passes: float) -> None:
-        """Tell the progress bar how many walks of every model are still to come."""
-        steps = passes * (self.n_models + self.n_streams) * self.game.n_variables
-        parallel.expect(steps * self.game.step_cost)
-
-    def exact(self) -> np.ndarray:
-        """The values from all coalitions, which need no control variate."""
-        return enumerate_all(self.game, range(self.n_streams, self.n_streams + self.n_models))
-
-    def sample(self, scheme: Scheme, permutations: range, n_models: int | None = None) -> Sums:
+    def sample(
+        self, permutations: range, n_models: int | None = None, per_row: bool = False
+    ) -> Sums:
         """Take these permutations of every stream, for all models or the first few."""
         n_models = min(n_models or self.n_models, self.n_models)
+        scheme = replace(self.scheme, per_row=per_row)
         size = max(1, _BATCH_CELLS // (n_models * self.game.n_variables))
         batches = (permutations[at : at + size] for at in range(0, len(permutations), size))
         return reduce(add, (self._sample_batch(scheme, batch, n_models) for batch in batches))

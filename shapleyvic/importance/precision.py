@@ -1,0 +1,83 @@
+"""Values with their Monte Carlo error, and the test of whether it is small enough."""
+
+from dataclasses import dataclass
+from math import sqrt
+
+import numpy as np
+
+# The tests hold all of these to exact values.
+_MARGIN_SES = 2  # the usual margin, for about 95%
+# An error that all models share is a single draw, which no mean over them evens out. Three SDs are
+# 9 variances, of which the mean square already counts one.
+SHARED_MARGIN = 8.0
+# Noise of this share of the SD between models widens an interval by 3%: √(1 + 0.25²).
+_SHARE_OF_SPREAD = 0.25
+_DEFAULT_TOLERANCE = 0.005  # that share holds up to here, and loosens with a looser tolerance
+_LEAST_MODELS_FOR_SPREAD = 20  # with fewer, their variance is uncertain by a third or more
+# The variance between models less the noise can come out at zero by chance, which would ask for
+# endless work. It counts as at least this share of the noise.
+_LEAST_SPREAD = 0.25
+# Noise of a fifth of the default tolerance is one pixel in a thousand, however narrow the interval.
+_UNSEEN = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Values:
+    """(models, variables) arrays: the values, and their Monte Carlo variances.
+
+    `row_sd` is the SD of a variable's contribution over single (row, permutation) samples.
+    """
+
+    values: np.ndarray
+    variances: np.ndarray
+    row_sd: np.ndarray | None = None
+
+    def with_errors(self, relative: np.ndarray) -> "Values":
+        """With a further error for each variable, as a share of each model's range."""
+        further = np.outer(value_ranges(self.values), relative) ** 2
+        return Values(self.values, self.variances + further, self.row_sd)
+
+
+def value_ranges(values: np.ndarray) -> np.ndarray:
+    """The range of each model's values, or the size of its only one."""
+    ranges = np.ptp(values, axis=1) if values.shape[1] > 1 else np.abs(values[:, 0])
+    return np.where(ranges > 0, ranges, 1.0)
+
+
+def relative_errors(values: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """Each variable's error as a share of a model's range: the root mean square over models."""
+    return np.sqrt((variances / value_ranges(values)[:, None] ** 2).mean(axis=0))
+
+
+def excess(found: Values, shared: np.ndarray, tolerance: float, n_streams: int) -> float:
+    """The variance over what is allowed. `shared` is its part that moves all models at once."""
+    squared_ranges = value_ranges(found.values)[:, None] ** 2
+    relative, n_models = found.variances / squared_ranges, len(found.values)
+    mean_square = relative.mean(axis=0)
+    # The tolerance is for this run's error, not the expected one. Three independent margins cover
+    # what the estimated variance may miss, a scatter like a χ² over streams, and the shared error.
+    margins = [
+        _MARGIN_SES * relative.std(axis=0) / sqrt(n_models),
+        _MARGIN_SES * mean_square * sqrt(2 / min(n_streams, n_models)),
+        SHARED_MARGIN * (shared / squared_ranges).mean(axis=0),
+    ]
+    over_tolerance = (mean_square + np.linalg.norm(margins, axis=0)) / tolerance**2
+    widening = found.variances.mean(axis=0) / harmless_variances(found, tolerance)
+    return float(np.maximum(over_tolerance, widening).max())
+
+
+def loads(found: Values, variances: np.ndarray, tolerance: float) -> np.ndarray:
+    """(models, variables): some `variances` over what a model is allowed on average."""
+    allowed = (tolerance * value_ranges(found.values)[:, None]) ** 2
+    return variances / np.minimum(allowed, harmless_variances(found, tolerance))
+
+
+def harmless_variances(found: Values, tolerance: float) -> np.ndarray:
+    """For each variable, the noise that hardly widens its interval, or that no plot can show."""
+    noise = found.variances.mean(axis=0)
+    if len(found.values) < _LEAST_MODELS_FOR_SPREAD:
+        return np.full(len(noise), np.inf)
+    between_models = np.maximum(found.values.var(axis=0) - noise, noise * _LEAST_SPREAD)
+    share = _SHARE_OF_SPREAD * max(1, tolerance / _DEFAULT_TOLERANCE)
+    unseen = tolerance * value_ranges(found.values).mean() / _UNSEEN
+    return np.maximum(share**2 * between_models, unseen**2)
