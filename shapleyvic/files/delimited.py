@@ -6,6 +6,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import islice, product
 
@@ -23,6 +24,7 @@ from shapleyvic.notes import Note
 # Of two that split the lines equally well the first wins, as commas also occur in numbers.
 _SEPARATORS = "\t;|,"
 _NO_MARK = "\x01"
+_BLOCK_BYTES = 2**22  # What one thread parses at a time; no row can be longer.
 # What a dash means depends on the rest of its column.
 _MISSING = [
     "".join(letters)
@@ -192,15 +194,17 @@ def _parse(
         ragged.append(row)
         return "error"
 
-    try:
-        table = arrow_csv.read_csv(
+    def read_csv(on_threads: bool) -> pa.Table:
+        return arrow_csv.read_csv(
             pa.BufferReader(pa.py_buffer(body)),
-            # Arrow's threads can outlive an error and then call `judge` while Python shuts down.
             read_options=arrow_csv.ReadOptions(
-                column_names=names, use_threads=False, block_size=2**22
+                column_names=names, use_threads=on_threads, block_size=_BLOCK_BYTES
             ),
             parse_options=arrow_csv.ParseOptions(
-                delimiter=separator, newlines_in_values=quoted, invalid_row_handler=judge
+                delimiter=separator,
+                newlines_in_values=quoted,
+                # Arrow's threads can outlive an error, and would call it while Python shuts down.
+                invalid_row_handler=None if on_threads else judge,
             ),
             convert_options=arrow_csv.ConvertOptions(
                 check_utf8=False,
@@ -213,6 +217,12 @@ def _parse(
                 decimal_point=mark or _NO_MARK,
             ),
         )
+
+    if len(body) > _BLOCK_BYTES:
+        with suppress(pa.ArrowInvalid):  # A large file seldom has a line to judge.
+            return read_csv(on_threads=True)
+    try:
+        table = read_csv(on_threads=False)
     except pa.ArrowInvalid as error:
         if "straddl" in str(error):
             raise DataError('A quote (") is never closed. Close or remove it.') from None

@@ -28,9 +28,13 @@ def may_hold_zero_led_codes(body: memoryview, separator: str) -> bool:
     content = np.frombuffer(body, np.uint8)
     for start, block in _blocks(content):
         before, first, second = block[:-2], block[1:-1], block[2:]
-        # Line ends, the tab and the space all come before the quote in ASCII.
-        starts_cell = (before <= ord('"')) | (before == ord(separator))
-        found = starts_cell & (first == ord("0")) & _between(second, "0", "9")
+        # Line ends, the tab, the space and the quote all come before the comma in ASCII.
+        if separator == ",":
+            found = before <= ord(",")
+        else:
+            found = (before <= ord('"')) | (before == ord(separator))
+        found &= first == ord("0")
+        found &= _between(second, "0", "9")
         if found.any():
             third = content.take(start + 3 + np.flatnonzero(found), mode="clip")
             if not np.isin(third, list(b"-./:")).all():  # Those are dates and times.
@@ -58,7 +62,7 @@ def holds_plain_words(column: pa.ChunkedArray) -> bool:
 
 
 def _between(characters: np.ndarray, low: str, high: str) -> np.ndarray:
-    return (characters >= ord(low)) & (characters <= ord(high))
+    return characters - np.uint8(ord(low)) <= ord(high) - ord(low)  # Lower ones wrap around.
 
 
 def _blocks(content: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:

@@ -612,3 +612,13 @@ def test_labels_in_excel_are_text(tmp_path):
     sv.write_table(pd.DataFrame({"=h": LABELS}), tmp_path / "t.xlsx")
     column = openpyxl.load_workbook(tmp_path / "t.xlsx").active["A"]
     assert [(cell.value, cell.data_type) for cell in column] == [(x, "s") for x in ["=h", *LABELS]]
+
+
+@pytest.mark.parametrize("ending", ["", "Exported by the ward\n"])
+def test_many_blocks_give_the_table_of_one(tmp_path, monkeypatch, ending):
+    rows = [f'{n},{n / 8 if n > 150 else n},"a,\n{n % 3}",0{n}\n' for n in range(1, 200)]
+    (path := tmp_path / "long.csv").write_text("".join(["id,dose,text,code\n", *rows, ending]))
+    whole = sv.read_table(path)
+    assert whole.iloc[-1].tolist() == [199, 24.875, "a,\n1", "0199"]
+    monkeypatch.setattr("shapleyvic.files.delimited._BLOCK_BYTES", 256)
+    pd.testing.assert_frame_equal(sv.read_table(path), whole)
