@@ -5,7 +5,7 @@ import sys
 
 ALL = [
     "main_job", "scale", "corners",
-    "features", "selection", "fairness", "simulation", "counterfactuals",
+    "features", "workers", "selection", "fairness", "simulation", "counterfactuals",
     "classifiers", "readable_models", "series",
     "confidence", "files", "app", "survival", "shapes", "designs", "outcomes",
     "validation", "validation_truth",

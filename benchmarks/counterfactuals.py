@@ -1,6 +1,6 @@
 """Counterfactuals beside DiCE, NICEx and pymoo, and a study of a balanced BRFSS cohort.
 
-Name parts to run only those: pima, stroke, diseases, cohort, advice. Each tool reads the table
+Name parts to run only those: nice, dice, diseases, cohort, advice. Each tool reads the table
 once for the 20 patients, within its time; "from scratch" reads it again for every patient.
 """
 
@@ -12,9 +12,10 @@ import subprocess
 import sys
 import tempfile
 import warnings
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -33,6 +34,13 @@ from shapleyvic.counterfactuals.candidates import with_preparation
 from shapleyvic.counterfactuals.variable import describe
 
 PATIENTS = 20
+# Each table's file, outcome, unused columns, and the columns that are fixed beside DiCE.
+TABLES = {
+    "Pima": ("pima_diabetes.csv", "Outcome", [], ["Age", "Pregnancies"]),
+    "Stroke": ("stroke.csv", "stroke", ["id"], ["gender", "ever_married"]),
+    "COMPAS": ("compas.csv", "y", ["train_test"], []),
+    "Heart failure": ("heart_failure.csv", "DEATH_EVENT", ["time"], []),
+}
 
 
 def gower(answers: pd.DataFrame, patients: pd.DataFrame, train: pd.DataFrame) -> pd.Series:
@@ -96,39 +104,78 @@ def dice(
     return pd.concat(answers, ignore_index=True)
 
 
-def against_peers(title: str, table: pd.DataFrame, outcome: str, fixed: list[str]) -> None:
-    y = table.pop(outcome)
-    train, test, y, _ = train_test_split(table, y, test_size=0.25, stratify=y, random_state=0)
-    numbers = train.select_dtypes("number")
-    factors = [name for name in train if name not in numbers]
-    # NICEx can neither fix nor bound a column, so it is met with the same freedom.
-    anywhere = {name: (numbers[name].min(), numbers[name].max()) for name in numbers}
-    anywhere |= {name: list(train[name].unique()) for name in factors}
-    for name in ("logistic", "forest"):
-        model = classifier(name, factors).fit(train, y)
-        patients = test.iloc[np.argsort(-model.predict_proba(test)[:, 1], kind="stable")[:PATIENTS]]
-        patients = patients.reset_index(drop=True)
-        each = partial(cf.find_each, model, patients, train, n=1, either_way=True)
-        singly = partial(
-            _singly, model, patients, train, fixed=[], bounds=anywhere, either_way=True
-        )
-        peer = partial(dice, model, train, y, fixed=fixed)
-        peer(patients[:1])
-        nice_once, nice_anew = nice(name, train, y, patients)
-        runs = {
-            ("constrained", "find_each"): measure(partial(each, fixed=fixed)),
-            ("constrained", "DiCE random"): measure(partial(peer, patients), 1, warm_up=False),
-            ("free", "find_each"): measure(partial(each, fixed=[], bounds=anywhere)),
-            ("free", "NICEx proximity"): nice_once,
-            ("free", "find, from scratch"): measure(singly, 1, warm_up=False),
-            ("free", "NICEx, from scratch"): nice_anew,
+class Job(NamedTuple):
+    """A model with its rows, and the patients at the highest risk."""
+
+    title: str
+    kind: str
+    model: Any
+    train: pd.DataFrame
+    y: pd.Series
+    patients: pd.DataFrame
+
+    @property
+    def free(self) -> dict[str, Any]:
+        """NICEx can neither fix, bound nor direct a column, so it is met with the same freedom."""
+        anywhere = {
+            name: list(x.unique()) if x.dtype == object else (x.min(), x.max())
+            for name, x in self.train.items()
         }
-        rows = [
-            {"rules": rules, "tool": tool, **_quality(timing.value, model, patients, train)}
-            | {"CPU ms a patient": 1000 * timing.cpu / PATIENTS}
-            for (rules, tool), timing in runs.items()
-        ]
-        show(f"{title}, {name}: the {PATIENTS} highest risks to below 0.5", rows)
+        return {"fixed": [], "bounds": anywhere, "either_way": True}
+
+    def quality(self, answers: Any) -> dict:
+        return _quality(answers, self.model, self.patients, self.train)
+
+
+def jobs(title: str) -> Iterator[Job]:
+    file, outcome, unused, _ = TABLES[title]
+    table = pd.read_csv(PUBLIC_DATA / file).drop(columns=unused).dropna()
+    factors = list(table.select_dtypes(exclude="number"))
+    table, y = table.astype(dict.fromkeys(factors, object)).drop(columns=outcome), table[outcome]
+    train, test, y, _ = train_test_split(table, y, test_size=0.25, stratify=y, random_state=0)
+    for kind in ("logistic", "forest"):
+        model = classifier(kind, factors).fit(train, y)
+        patients = test.iloc[np.argsort(-model.predict_proba(test)[:, 1], kind="stable")[:PATIENTS]]
+        yield Job(f"{title}, {kind}", kind, model, train, y, patients.reset_index(drop=True))
+
+
+def beside_nice() -> None:
+    rows = []
+    for job in (job for title in TABLES for job in jobs(title)):
+        asked = job.model, job.patients, job.train
+        each = measure(partial(cf.find_each, *asked, n=1, **job.free))
+        single = measure(partial(_singly, *asked, **job.free), warm_up=False)
+        once, anew = nice(job.kind, job.train, job.y, job.patients)
+        times = {"`find`": single, "NICEx, from scratch": anew, "`find_each`": each, "NICEx": once}
+        ours, theirs = job.quality(single.value), job.quality(once.value)
+        rows.append(
+            {"": job.title, "Rows": len(job.train)}
+            | {tool: round(1000 * timing.cpu / PATIENTS, 1) for tool, timing in times.items()}
+            | {"`find`, times as fast": round(anew.cpu / single.cpu, 1)}
+            | {"Valid": f"{ours['valid']} and {theirs['valid']}"}
+            | {"Distance": f"{ours['Gower']:.3f} and {theirs['Gower']:.3f}"}
+        )
+    show(f"CPU ms a patient, for the {PATIENTS} highest risks to below 0.5; ours and NICEx's", rows)
+
+
+def beside_dice() -> None:
+    rows = []
+    for title in ("Pima", "Stroke"):
+        for job in jobs(title):
+            rules = {"fixed": TABLES[title][-1]}
+            each = partial(cf.find_each, job.model, job.patients, job.train, n=1, either_way=True)
+            peer = partial(dice, job.model, job.train, job.y, **rules)
+            peer(job.patients[:1])
+            runs = {
+                "`find_each`": measure(partial(each, **rules)),
+                "DiCE, random": measure(partial(peer, job.patients), 1, warm_up=False),
+            }
+            rows += [
+                {"": job.title, "tool": tool, **job.quality(timing.value)}
+                | {"CPU ms a patient": 1000 * timing.cpu / PATIENTS}
+                for tool, timing in runs.items()
+            ]
+    show(f"With constraints: the {PATIENTS} highest risks to below 0.5", rows)
 
 
 def _singly(model: Any, patients: pd.DataFrame, train: pd.DataFrame, **rules: Any) -> list[Any]:
@@ -143,17 +190,6 @@ def _quality(answers: Any, model: Any, patients: pd.DataFrame, train: pd.DataFra
     # A forest's tie at 0.5 is below the line for the peers, though not for us.
     valid = risks <= 0.5
     return {"valid": valid.sum(), "Gower": gower(answers, patients, train)[valid].mean()}
-
-
-def pima() -> None:
-    table = pd.read_csv(PUBLIC_DATA / "pima_diabetes.csv")
-    against_peers("Pima", table, "Outcome", ["Age", "Pregnancies"])
-
-
-def stroke() -> None:
-    table = pd.read_csv(PUBLIC_DATA / "stroke.csv").drop(columns="id").dropna()
-    table = table.astype(dict.fromkeys(table.select_dtypes(exclude="number"), object))
-    against_peers("Stroke", table, "stroke", ["gender", "ever_married"])
 
 
 def cohort() -> None:
@@ -178,8 +214,8 @@ def cohort() -> None:
 def main(parts: list[str] | None = None) -> None:
     warnings.filterwarnings("ignore", module="dice_ml")
     known = {
-        "pima": pima,
-        "stroke": stroke,
+        "nice": beside_nice,
+        "dice": beside_dice,
         "diseases": diseases.main,
         "cohort": cohort,
         "advice": advice.main,

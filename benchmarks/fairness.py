@@ -1,5 +1,9 @@
-"""Metrics, comparisons and fairness gaps beside scikit-learn, lifelines and fairlearn."""
+"""Metrics, comparisons and fairness gaps beside scikit-learn, lifelines and fairlearn.
 
+With the argument `compare`, only `sv.compare` is timed.
+"""
+
+import sys
 import warnings
 from typing import Any
 
@@ -69,6 +73,17 @@ def one_model(model: sv.Regression, test: pd.DataFrame, sensitive: list[str]) ->
         ]
         return [gap for frame in frames for gap in frame.difference()]
 
+    audit = measure(
+        lambda: sv.fairness.audit(model, test, sensitive, threshold=threshold).gaps.gap[-6:]
+    )
+    return [row("audit", "MetricFrame", audit, measure(metric_frames, repeats=1))]
+
+
+def compared(model: sv.Regression, test: pd.DataFrame) -> dict[str, Any]:
+    y, risks = test[model.outcome.name], model.predict(test)
+    threshold = float(y.mean())
+    calls = (risks >= threshold).astype(int)
+
     def scores() -> list[float]:
         return [
             sklearn.roc_auc_score(y, risks),
@@ -82,14 +97,8 @@ def one_model(model: sv.Regression, test: pd.DataFrame, sensitive: list[str]) ->
         ]
 
     names = ["auc", "brier", "sensitivity", "specificity", "ppv", "npv", "accuracy", "kappa"]
-    audit = measure(
-        lambda: sv.fairness.audit(model, test, sensitive, threshold=threshold).gaps.gap[-6:]
-    )
-    compare = measure(lambda: sv.compare(model, test, threshold=threshold).summary()[names])
-    return [
-        row("audit", "MetricFrame", audit, measure(metric_frames, repeats=1)),
-        row("compare", "scikit-learn metrics", compare, measure(scores)),
-    ]
+    ours = measure(lambda: sv.compare(model, test, threshold=threshold).summary()[names], 11)
+    return row("compare", "scikit-learn metrics", ours, measure(scores, 11))
 
 
 def array_metrics() -> list[Any]:
@@ -145,15 +154,33 @@ def held_out_gain(
     }
 
 
+def comparing() -> None:
+    """`sv.compare` alone. It predicts too, while the peer is handed the risks."""
+    tables = {
+        "NHEFS": (sv.examples.nhefs(), "death"),
+        "Paper-size": (sv.examples.paper_cohort(), "y"),
+    }
+    if (PUBLIC_DATA / "gusto.csv.gz").exists():
+        tables["GUSTO-I"] = gusto(), "day30"
+    rows = []
+    for name, (table, outcome) in tables.items():
+        train, test = table.iloc[: len(table) * 3 // 5], table.iloc[len(table) * 3 // 5 :]
+        model = sv.sample_models(train, outcome, n_models=20).regression
+        rows.append({"table": name, "test rows": len(test), **compared(model, test)})
+    show("`compare` beside scikit-learn's metrics", rows)
+
+
+def gusto() -> pd.DataFrame:
+    columns = ["day30", "age", "sex", "Killip", "sysbp", "pulse", "miloc", "dia", "weight"]
+    return pd.read_csv(PUBLIC_DATA / "gusto.csv.gz")[columns].sample(frac=1, random_state=0)
+
+
 def main() -> None:
-    warnings.simplefilter("ignore", sv.DataNote)
     show("Metrics", array_metrics())
     cohort = sv.examples.paper_cohort()
     tables = [("Paper-size cohort", cohort, "y", ["x7", "x8"])]
     if (PUBLIC_DATA / "gusto.csv.gz").exists():
-        columns = ["day30", "age", "sex", "Killip", "sysbp", "pulse", "miloc", "dia", "weight"]
-        gusto = pd.read_csv(PUBLIC_DATA / "gusto.csv.gz")[columns]
-        tables.append(("GUSTO-I", gusto.sample(frac=1, random_state=0), "day30", ["sex", "dia"]))
+        tables.append(("GUSTO-I", gusto(), "day30", ["sex", "dia"]))
     for name, table, outcome, sensitive in tables:
         train, test = table.iloc[: len(table) * 3 // 5], table.iloc[len(table) * 3 // 5 :]
         ensemble = sv.sample_models(train, outcome)
@@ -169,4 +196,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    warnings.simplefilter("ignore", sv.DataNote)
+    comparing()
+    if sys.argv[1:] != ["compare"]:
+        main()

@@ -1,10 +1,13 @@
 """Every public feature in Python and on the command line, on a small and a large table."""
 
+import argparse
 import os
 import subprocess
 import sys
 import tempfile
 import warnings
+from functools import partial
+from itertools import product
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -23,48 +26,110 @@ peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
 print(time.perf_counter() - start, peak, file=sys.stderr)
 """
 SIZES = (2_000, 40_000)
-FIXED = ["age", "sex", "ethnicity"]
-# Each feature's Python call, which may use a finished `result`, and its command, if it has one.
+WARM_SECONDS = 5  # Beside a longer call, imports hardly count.
+DOWN = ["creatinine", "lactate", "bmi"]
+RULES = {"change": DOWN, "directions": dict.fromkeys(DOWN, "down")}
+SERIES = "people.csv --outcome ill --series readings.csv --person person --series-time time"
+EXPORTS = "--sql risk.sql --calculator risk.html --nomogram risk.png"
+
+
+def analysis(table, outcome="died", **keywords):
+    """The call and the command that analyse one of the tables."""
+    options = " ".join(f"--{key.replace('_', '-')} {value}" for key, value in keywords.items())
+    return (
+        lambda s: sv.analyze(s.tables[table], outcome, **keywords).summary(),
+        f"analyze {table}.csv --outcome {outcome} {options}",
+    )
+
+
+def on_ward(command, options=""):
+    return f"{command} ward.csv --outcome died {options}"
+
+
+def export(s):
+    s.model.to_calculator(s.folder / "risk.html")
+    s.model.plot_nomogram().figure.savefig(s.folder / "risk.png")
+    return s.model.equation(), s.model.to_sql()
+
+
+def jointly(s):
+    diabetes = sv.counterfactuals.fit_disease(s.data, "diabetes", ["age", "creatinine", "bmi"])
+    diseases = {"death": sv.counterfactuals.Disease(s.model, s.data), "diabetes": diabetes}
+    return sv.counterfactuals.find_jointly(diseases, s.data.iloc[0], **RULES)
+
+
+def series(s):
+    data = sv.classifiers.join_series(s.tables["people"], s.tables["readings"], "person", "time")
+    model = sv.classifiers.SeriesClassifier().fit(data[["age", "weight", "pulse"]], data["ill"])
+    return sv.validate(model, train=data, outcome="ill", repeats=10)
+
+
+# Each feature's Python call and its command, if it has one. Those marked † start from a result.
 FEATURES = {
-    "read_table": (lambda s: sv.read_table(s.file), None),
-    "analyze": (lambda s: sv.analyze(s.data, "died").summary(), "analyze"),
-    "analyze, multiple imputation": (
-        lambda s: sv.analyze(s.data, "died", missing="multiple"),
-        "analyze --missing multiple",
+    "`read_table`": (lambda s: sv.read_table(s.folder / "ward.csv"), None),
+    "`analyze`": analysis("ward"),
+    "with multiple imputation": analysis("ward", missing="multiple"),
+    "with clusters and survey weights": analysis("survey", cluster="site", survey_weights="weight"),
+    "continuous": analysis("ward", "albumin"),
+    "ordinal": analysis("grades", "grade", family="ordinal"),
+    "unordered classes": analysis("grades", "grade", family="nominal"),
+    "count": analysis("ward", "admissions", family="count"),
+    "Cox, strata and a competing event": analysis(
+        "follow_up", "end", time="years", event=1, competing=2, strata="unit"
     ),
-    "save and load": (lambda s: sv.load(s.result.save(s.file.with_suffix(".svic"))), None),
-    "report": (lambda s: s.result.report(s.file.with_suffix(".html")), "analyze --report r.html"),
-    "explain_patient": (lambda s: sv.explain_patient(s.result, s.data.iloc[0]), None),
-    "flips": (lambda s: sv.flips(s.result), None),
-    "backward": (lambda s: sv.backward(s.data, "died"), "select --plain"),
-    "select": (
+    "elastic net": analysis("ward", model="elastic-net"),
+    "boosting": analysis("ward", model="boosting"),
+    "`save` and `load` †": (lambda s: sv.load(s.result.save(s.folder / "again.svic")), None),
+    "`report` †": (lambda s: s.result.report(s.folder / "r.html"), "show run.svic --report r.html"),
+    "equation, SQL, calculator, nomogram †": (export, f"export run.svic {EXPORTS}"),
+    "`explain_patient` †": (lambda s: sv.explain_patient(s.result, s.data.iloc[0]), None),
+    "`flips` †": (lambda s: sv.flips(s.result), None),
+    "`backward`": (lambda s: sv.backward(s.data, "died"), on_ward("select", "--plain")),
+    "`select`": (
         lambda s: sv.select(s.data, "died", sensitive="ethnicity"),
-        "select --sensitive ethnicity",
+        on_ward("select", "--sensitive ethnicity"),
     ),
-    "score_card": (lambda s: sv.score_card(s.result, 5), "select --score"),
-    "compare_importance": (lambda s: sv.compare_importance(s.result), None),
-    "compare": (lambda s: sv.compare({"model": s.result}, s.test), None),
-    "fairness.audit": (lambda s: sv.fairness.audit(s.result, s.test, ["sex", "ethnicity"]), None),
-    "fairness.search": (
+    "`score_card`, with `parsimony` †": (
+        lambda s: sv.score_card(s.result),
+        on_ward("select", "--score"),
+    ),
+    "`validate`, 200 resamples †": (lambda s: sv.validate(s.model), on_ward("validate")),
+    "of `select`, 10 resamples †": (
+        lambda s: sv.validate(sv.select(s.result), repeats=10),
+        on_ward("validate", "--select shapleyvic --repeats 10"),
+    ),
+    "on other rows †": (
+        lambda s: sv.validate(s.model, s.test),
+        "validate test.csv --model run.svic",
+    ),
+    "`compare_importance` †": (lambda s: sv.compare_importance(s.result), None),
+    "`compare` †": (lambda s: sv.compare({"model": s.result}, s.test), None),
+    "`fairness.audit` †": (
+        lambda s: sv.fairness.audit(s.result, s.test, ["sex", "ethnicity"]),
+        None,
+    ),
+    "`fairness.search` †": (
         lambda s: sv.fairness.search(s.result, s.test[::2], s.test[1::2], "sex"),
-        "fairness --sensitive sex",
+        on_ward("fairness", "--sensitive sex"),
     ),
-    "bootstrap, 4 replicates": (
+    "`bootstrap`, 4 replicates †": (
         lambda s: sv.simulation.bootstrap(s.result, repeats=4),
-        "stability --repeats 4",
+        on_ward("stability", "--repeats 4"),
     ),
-    "counterfactuals.find": (
-        lambda s: sv.counterfactuals.find(
-            s.result.ensemble.regression, s.data.iloc[0], s.data, 0.1, fixed=FIXED
+    "`counterfactuals.find` †": (
+        lambda s: sv.counterfactuals.find(s.model, s.data.iloc[0], s.data, 0.3, **RULES),
+        on_ward("counterfactual", "--row 1 --target 0.3 --change {0} --down {0}").format(
+            ",".join(DOWN)
         ),
-        f"counterfactual --row 1 --target 0.1 --fixed {','.join(FIXED)}",
     ),
-    "ClinicalNaiveBayes": (
+    "`fit_disease` and `find_jointly`": (jointly, None),
+    "`ClinicalNaiveBayes`": (
         lambda s: sv.classifiers.ClinicalNaiveBayes().fit(s.x, s.data.died),
         None,
     ),
-    "ANFISClassifier": (lambda s: sv.classifiers.ANFISClassifier().fit(s.x, s.data.died), None),
-    "classifiers.side_by_side": (lambda s: sv.classifiers.side_by_side(s.data, "died"), "compare"),
+    "`ANFISClassifier`": (lambda s: sv.classifiers.ANFISClassifier().fit(s.x, s.data.died), None),
+    "`side_by_side`": (lambda s: sv.classifiers.side_by_side(s.data, "died"), on_ward("compare")),
+    "`SeriesClassifier`, 10 resamples": (series, f"validate {SERIES} --repeats 10"),
 }
 
 
@@ -95,54 +160,72 @@ def ward(n_rows, seed=0):
     return table.assign(died=died * 1)
 
 
-def python_seconds(name, file):
-    """Runs in a process of its own, so that the peak memory is this feature's."""
-    warnings.simplefilter("ignore")
-    data = sv.read_table(file)
-    state = SimpleNamespace(file=Path(file), data=data, x=data.drop(columns="died"))
-    state.test, state.result = ward(len(data), 1), sv.load(Path(file).with_name("run.svic"))
-    first = measure(lambda: FEATURES[name][0](state), 1, warm_up=False)
-    print(
-        first.wall if first.wall > 8 else measure(lambda: FEATURES[name][0](state), 1, False).wall
-    )
+def prepared(n_rows, folder):
+    """The tables, written to the folder too, and a finished analysis."""
+    data, rng = ward(n_rows), np.random.default_rng(2)
+    x = data.drop(columns="died")
+    hazard = np.exp(0.04 * (x.age - 66) + 0.3 * (x.lactate - 2))
+    ends = rng.exponential([[9], [8], [20]], (3, n_rows)) / [np.ones(n_rows), hazard, hazard**0.5]
+    # A person's series counts for a hundred rows.
+    people, readings = sv.examples.wearers(max(n_rows // 100, 100), seed=3)
+    tables = {
+        "ward": data,
+        "test": ward(n_rows, 1),
+        "survey": data.assign(site=rng.integers(50, size=n_rows), weight=rng.gamma(4, 9, n_rows)),
+        "grades": x.assign(grade=np.digitize(np.log(hazard) + rng.logistic(size=n_rows), [-1, 1])),
+        "follow_up": x.assign(end=ends.argmin(axis=0), years=ends.min(axis=0).round(2) + 0.01),
+        "people": people,
+        "readings": readings,
+    }
+    for name, table in tables.items():
+        table.to_csv(folder / f"{name}.csv", index=False)
+    result = sv.analyze(data, "died")
+    result.save(folder / "run.svic", include_rows=True)
+    found = {"result": result, "model": result.ensemble.regression, "test": tables["test"]}
+    return SimpleNamespace(folder=folder, tables=tables, data=data, x=x, **found)
 
 
-def whole_process(arguments, folder):
-    """Wall seconds, peak MB and standard output of a Python process, with warm caches."""
+def whole_process(command, folder):
+    """Wall seconds and peak MB of a command, with warm caches."""
     root = str(Path(__file__).parents[1])
     environment = {**os.environ, "PYTHONPATH": root, "PYTHONDONTWRITEBYTECODE": ""}
-    line = [sys.executable, "-c", LAUNCHER, sys.executable, *arguments]
+    line = [sys.executable, "-c", LAUNCHER, sys.executable, "-m", "shapleyvic", *command.split()]
     run = subprocess.run(line, cwd=folder, env=environment, capture_output=True, text=True)
     if run.returncode:
-        raise RuntimeError(run.stderr)
+        raise RuntimeError(f"{command}\n{run.stderr}")
     seconds, peak = run.stderr.split()[-2:]
-    return float(seconds), int(peak) // 1024, run.stdout
+    return round(float(seconds), 1), int(peak) // 1024
 
 
-def main(names):
-    for n_rows in SIZES:
-        with tempfile.TemporaryDirectory() as folder:
-            file = str(Path(folder) / "ward.csv")
-            ward(n_rows).to_csv(file, index=False)
-            result = sv.analyze(sv.read_table(file), "died", quiet=True)
-            result.save(Path(folder) / "run.svic", include_rows=True)
-            rows = []
-            for name in names or FEATURES:
-                call = f"from benchmarks.features import *; python_seconds({name!r}, {file!r})"
-                _, peak, printed = whole_process(["-c", call], folder)
-                rows.append({"feature": name, "Python s": float(printed), "peak MB": peak})
-                if FEATURES[name][1]:
-                    command, *options = FEATURES[name][1].split()
-                    line = ["-m", "shapleyvic", command, file, "--outcome", "died", *options]
-                    seconds, peak, _ = whole_process(line, folder)
-                    rows[-1] |= {"command s": seconds, "its peak MB": peak}
-            show(f"{n_rows:,} rows, 12 columns; wall time", rows)
-    with tempfile.TemporaryDirectory() as folder:
-        runs = {
-            name: whole_process(["-m", "shapleyvic", name], folder) for name in ("--help", "demo")
-        }
-        show("Start-up", [{"command": k, "wall s": v[0], "peak MB": v[1]} for k, v in runs.items()])
+def main(words, sizes, interfaces):
+    warnings.simplefilter("ignore")
+    names = [name for name in FEATURES if not words or any(word in name for word in words)]
+    rows = {name: {"Feature": name} for name in names}
+    with tempfile.TemporaryDirectory() as top:
+        states = [prepared(n, Path(tempfile.mkdtemp(dir=top))) for n in sizes]
+        for name, state in product(names, states) if "python" in interfaces else ():
+            call, size = partial(FEATURES[name][0], state), f"{len(state.data):,}"
+            seconds = measure(call, 1, warm_up=False).wall
+            if state is states[0] and seconds < WARM_SECONDS:  # Imports come with the first call.
+                seconds = measure(call, 1, warm_up=False).wall
+            rows[name][f"Python, {size} rows"] = float(f"{seconds:.2g}")
+            print(name, size, f"{seconds:.2f} s", file=sys.stderr, flush=True)
+        for name, state in product(names, states) if "command" in interfaces else ():
+            if command := FEATURES[name][1]:
+                seconds, peak = whole_process(command, state.folder)
+                rows[name][f"Command, {len(state.data):,} rows"] = seconds
+                if state is states[-1]:
+                    rows[name]["Its peak MB"] = peak
+        show("Wall seconds on a generated table of 12 predictors", list(rows.values()))
+        if not words and "command" in interfaces:
+            runs = {name: whole_process(name, top) for name in ("--help", "demo")}
+            show("Start-up", [{"Command": k, "s": v[0], "Peak MB": v[1]} for k, v in runs.items()])
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("words", nargs="*", help="Time only features with one of these words.")
+    parser.add_argument("--rows", type=int, nargs="+", default=SIZES)
+    parser.add_argument("--only", choices=["python", "command"])
+    given = parser.parse_args()
+    main(given.words, given.rows, [given.only] if given.only else ["python", "command"])

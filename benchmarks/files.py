@@ -22,6 +22,12 @@ def cohort(n_rows: int) -> pd.DataFrame:
     )
 
 
+def repeated(table: pd.DataFrame, path: Path, index: bool) -> None:
+    """Write as many rows, but one tenth of them ten times over, which is quicker."""
+    header, _, rows = table[: len(table) // 10].to_csv(index=index).partition("\n")
+    path.write_text(f"{header}\n{rows * 10}")
+
+
 def compare(name: str, path: Path, peer) -> dict:
     """Time both readers. pandas is told the separator and decimal mark; `read_table` is not."""
     ours, theirs = measure(partial(sv.read_table, path)), measure(partial(peer, path))
@@ -30,20 +36,22 @@ def compare(name: str, path: Path, peer) -> dict:
     return {
         "file": name,
         "rows": len(ours.value),
-        "read_table (s)": ours.cpu,
-        "pandas (s)": theirs.cpu,
-        "ratio": theirs.cpu / ours.cpu,
+        "read_table (s)": round(ours.wall, 3),
+        "pandas (s)": round(theirs.wall, 3),
+        "times as fast": round(theirs.wall / ours.wall, 2),
+        "in CPU time": round(theirs.cpu / ours.cpu, 2),
         "largest difference": gaps.abs().max(axis=None),
     }
 
 
 def reading(folder: Path) -> None:
-    """CPU seconds to read each format."""
+    """Seconds to read each format."""
     european = {"sep": ";", "decimal": ","}
     arrow = partial(pd.read_csv, engine="pyarrow")
     cases = [
         ("CSV", 1_000, "csv", pd.DataFrame.to_csv, pd.read_csv),
         ("CSV", 200_000, "csv", pd.DataFrame.to_csv, pd.read_csv),
+        ("CSV", 1_000_000, "csv", repeated, pd.read_csv),
         ("CSV (pandas on Arrow)", 200_000, "csv", pd.DataFrame.to_csv, arrow),
         (
             "CSV, decimal commas",
@@ -69,7 +77,7 @@ def reading(folder: Path) -> None:
     for name in ("support2.csv.gz", "brfss_2020_heart.csv.gz"):
         if (PUBLIC_DATA / name).exists():
             rows.append(compare(name, PUBLIC_DATA / name, pd.read_csv))
-    show("Reading a table, CPU seconds", rows)
+    show(f"Reading a table beside pandas {pd.__version__}, in wall time", rows)
 
 
 def keeping(folder: Path) -> None:

@@ -38,6 +38,19 @@ def measure(call: Callable[[], Any], repeats: int = 3, warm_up: bool = True) -> 
 
 
 def show(title: str, rows: list[dict[str, Any]]) -> None:
-    """Print one benchmark's rows as a table."""
-    table = pd.DataFrame(rows).to_string(index=False, na_rep="", float_format="{:.4g}".format)
-    print(f"\n{title}\n{table}", flush=True)
+    """Print one benchmark's rows as a Markdown table."""
+    table = pd.DataFrame(rows)
+    columns = []
+    for name, column in table.items():
+        cells = [str(name), *map(_cell, column)]
+        width, is_number = max(3, *map(len, cells)), column.dtype.kind in "iuf"
+        cells.insert(1, "-" * (width - 1) + (":" if is_number else "-"))
+        columns.append([cell.rjust(width) if is_number else cell.ljust(width) for cell in cells])
+    lines = [f"| {' | '.join(cells)} |" for cells in zip(*columns, strict=True)]
+    print("", title, "", *lines, sep="\n", flush=True)
+
+
+def _cell(value: object) -> str:
+    if not isinstance(value, float):
+        return str(value)
+    return "" if pd.isna(value) else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
