@@ -49,7 +49,7 @@ class Likelihood(ABC):
         """(rows, parameters): a row's part of the information is about its row here, squared.
 
         As with `row_scores`, that is before its weight. It gives the leverages that correct a
-        sandwich covariance.
+        sandwich covariance. A row with several linear predictors may have a run of rows here.
         """
 
     @abstractmethod

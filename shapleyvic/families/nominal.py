@@ -19,6 +19,7 @@ from shapleyvic.families.family import Coding, Family, Loss
 from shapleyvic.families.likelihood import Likelihood, weighted_gram, with_intercept
 
 MAX_CLASSES = 20  # Each class has a full set of slopes, and a fit's cost grows with their square.
+_MOST_ROOT_CELLS = 20_000_000  # 160 MB, of which the jackknife makes a few copies
 # Each simulated class's log odds, as a multiple of the true score. They are in no order.
 _SIMULATED_LOADINGS = (0.0, 0.8, -0.6, 0.3)
 
@@ -154,8 +155,20 @@ class MultinomialLikelihood(Likelihood):
         return products.reshape(len(residuals), -1)
 
     def information_root(self, params: np.ndarray) -> np.ndarray:
-        """A row's information has no single root, but is on average the square of its score."""
-        return self.row_scores(params)
+        """A row has a part for each class after the first: the Cholesky factor of diag(p) − pp′.
+
+        On a table too large for that, its score serves, whose square is the same on average.
+        """
+        size, x = self.n_leading, with_intercept(self.design.x)
+        if len(x) * size * len(params) > _MOST_ROOT_CELLS:
+            return self.row_scores(params)
+        # The factor has a closed form (Tanabe and Sagae 1992), in the chance of any later class.
+        shares = np.roll(self._probabilities(params), -1, axis=0).clip(1e-100).T
+        later = shares[:, :0:-1].cumsum(axis=1)[:, ::-1]
+        own = shares[:, :-1]
+        factor = np.eye(size) - np.triu(own[:, None] / later[:, :, None], 1)
+        factor *= np.sqrt(own * later / (own + later))[:, :, None]
+        return (x[:, None, :, None] * factor[:, :, None]).reshape(-1, len(params))
 
     def deviances(self, params: np.ndarray) -> np.ndarray:
         total, size = -params @ self._totals, self.n_leading

@@ -12,10 +12,11 @@ from functools import cached_property
 import numpy as np
 
 from shapleyvic.data.design import Design
-from shapleyvic.importance.class_kernel import LANES, own_class_probabilities
+from shapleyvic.importance.class_kernel import FARTHEST, LANES, own_class_logs
 from shapleyvic.importance.coalitions import Game, centred_terms
 
 _RIDGE = 1e-3  # a variance of the log odds too small to be worth matching
+_MOST_REACH = 3 * FARTHEST  # it sums every term's extreme, though a curve's terms mostly cancel
 _TILE = 512  # rows whose log odds stay in the processor's second cache
 _BATCH_CELLS = 50_000  # of the lanes' slopes, for the same reason
 # A coalition's cost, from timings: rows × classes × points, with an overhead on rows and points.
@@ -44,7 +45,7 @@ class ClassGame(Game):
         size, weights = rows.outcome.n_linear, rows.weights / rows.weights.sum()
         slopes = params[:, size:]
         by_class = np.ascontiguousarray(slopes.reshape(len(params), -1, size).transpose(0, 2, 1))
-        x, centre = centred_terms(rows, np.abs(by_class).max(axis=(0, 1)))
+        x, centre = centred_terms(rows, np.abs(by_class).max(axis=(0, 1)), _MOST_REACH)
         return cls(
             np.ascontiguousarray(x.T, np.float32),
             rows.y.astype(np.uint8),
@@ -104,12 +105,11 @@ class ClassGame(Game):
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Tile by tile, the rows' weights and the (rows, lanes) log probability of their class."""
         points, shares = self._paired
-        classes, log_odds = (0,) * (self.by_class.shape[1] + 1), points @ unknown + intercepts
+        log_odds = points @ unknown + intercepts
         for first in range(0, len(self.y), _TILE):
             rows = slice(first, first + _TILE)
-            own = self.x[rows] @ known
-            found = own_class_probabilities(classes, self.y[rows], own, log_odds, shares)
-            yield self.weights[rows], np.log(found, out=found)
+            logs = own_class_logs(self.y[rows], self.x[rows] @ known, log_odds, shares)
+            yield self.weights[rows], logs
 
     @cached_property
     def _paired(self) -> Points:

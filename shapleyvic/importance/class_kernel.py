@@ -15,20 +15,42 @@ _ROWS_AT_ONCE = 16  # their odds stay in the processor's first cache
 _CACHE_LINE = 64  # bytes; a vector that straddles two takes twice as long to read
 # Of a class's log odds against the likeliest. A product of two such odds fits in single precision.
 _LEAST = np.float32(-34.5)
+# Of a probability times the row's least odds. Above it, that floor errs by about 1% at most.
+_LEAST_TRUSTED = np.float32(np.exp(-30))
+FARTHEST = 700.0  # the log odds that double precision holds
 _ZERO, _HALF, _LOG_2 = np.float32(0), np.float32(0.5), np.float32(np.log(2))
 _SERIES = tuple(np.float32(1 / n) for n in (5040, 720, 120, 24, 6, 2, 1, 1))
 _EXPONENT_BIAS, _FRACTION_BITS = 127, 23  # of IEEE 754's single precision
 
 
-@jit
-def own_class_probabilities(
-    classes: tuple[int, ...],  # as a tuple, their number is compiled in, and loops over it unroll
-    y: np.ndarray,  # (rows,), unsigned
-    known: np.ndarray,  # (rows, (classes − 1) × LANES) log odds against the first class
-    unknown: np.ndarray,  # the same for the points, which are even in number
-    weights: np.ndarray,  # (points,)
+def own_class_logs(
+    y: np.ndarray, known: np.ndarray, unknown: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
-    """(rows, LANES)."""
+    """(rows, LANES) logs of that probability.
+
+    `known` holds the rows' log odds against the first class, as (rows, (classes − 1) × LANES), and
+    `unknown` the points', which are even in number and have these `weights`. `y` is unsigned.
+    """
+    # As a tuple, the number of classes is compiled in, and the loops over them unroll.
+    classes = (0,) * (known.shape[1] // LANES + 1)
+    found, least_odds = _mixed(classes, y, known, unknown, weights)
+    is_far = found < _LEAST_TRUSTED / least_odds
+    np.log(found, out=found)
+    if is_far.any():
+        _mend_far(classes, y, known, unknown, weights, is_far, found)
+    return found
+
+
+@jit
+def _mixed(
+    classes: tuple[int, ...],
+    y: np.ndarray,
+    known: np.ndarray,
+    unknown: np.ndarray,
+    weights: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The probabilities, and each row's least odds."""
+    least_odds = np.empty((len(y), LANES), np.float32)
     size = len(classes) * LANES
     found, top = _aligned(len(y), LANES), _aligned(1, LANES)[0]
     u, points = _aligned(_ROWS_AT_ONCE, size), _aligned(len(weights), size)
@@ -38,6 +60,12 @@ def own_class_probabilities(
     for first in range(0, len(y), _ROWS_AT_ONCE):
         log_odds = known[first : first + _ROWS_AT_ONCE]
         _relative_odds(classes, log_odds, top, u)
+        for row in range(len(log_odds)):
+            for lane in range(LANES):
+                least = u[row, lane]
+                for k in range(1, len(classes)):
+                    least = min(least, u[row, k * LANES + lane])
+                least_odds[first + row, lane] = least
         for pair in range(len(v)):
             one, other = weights[2 * pair], weights[2 * pair + 1]
             for row in range(len(log_odds)):
@@ -51,7 +79,49 @@ def own_class_probabilities(
                     # Two points share a division, which is the slowest step.
                     both = one * v[pair, own + lane] * b + other * v[pair, size + own + lane] * a
                     found[first + row, lane] += both / (a * b) * u[row, own + lane]
-    return found
+    return found, least_odds
+
+
+@jit
+def _mend_far(
+    classes: tuple[int, ...],
+    y: np.ndarray,
+    known: np.ndarray,
+    unknown: np.ndarray,
+    weights: np.ndarray,
+    is_far: np.ndarray,
+    logs: np.ndarray,
+) -> None:
+    """The same logs again for far rows, one at a time and in double precision."""
+    for lane in range(LANES):
+        rows = np.flatnonzero(is_far[:, lane])
+        if not len(rows):
+            continue
+        v, log_u = (
+            np.exp(_relative_logs(unknown[:, lane::LANES])),
+            _relative_logs(known[rows, lane::LANES]),
+        )
+        u = np.exp(log_u)
+        for at, row in enumerate(rows):
+            total = 0.0
+            for point in range(len(weights)):
+                product = 0.0
+                for k in range(len(classes)):
+                    product += u[k, at] * v[k, point]
+                total += weights[point] * v[y[row], point] / product
+            logs[row, lane] = log_u[y[row], at] + np.log(total)
+
+
+@jit
+def _relative_logs(log_odds: np.ndarray) -> np.ndarray:
+    """(classes, rows) log odds against the likeliest class, and no longer against the first."""
+    logs = np.zeros((log_odds.shape[1] + 1, len(log_odds)))
+    for row in range(len(log_odds)):
+        top = max(log_odds[row].max(), 0.0)
+        logs[0, row] = max(-top, -FARTHEST)
+        for k in range(log_odds.shape[1]):
+            logs[k + 1, row] = max(log_odds[row, k] - top, -FARTHEST)
+    return logs
 
 
 @jit

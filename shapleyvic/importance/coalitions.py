@@ -65,12 +65,14 @@ class Game(ABC):
 Shortcut = Callable[[Game], Game]
 
 
-def centred_terms(rows: Design, largest_slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def centred_terms(
+    rows: Design, largest_slopes: np.ndarray, farthest: float = _FARTHEST
+) -> tuple[np.ndarray, np.ndarray]:
     """The centred (terms, rows) and their centre, if no row lies too far out."""
     centre = np.average(rows.x, 0, rows.weights)
     x = np.ascontiguousarray((rows.x - centre).T)
     reach = np.abs(x) * largest_slopes[:, None]
-    if reach.sum(axis=0).max() > _FARTHEST:
+    if reach.sum(axis=0).max() > farthest:
         raise DataError(
             f"{rows.owner_of(reach.max(axis=1).argmax())!r} moves the predictions too far to be "
             "explained. Check its extreme values, units and missing-value codes."

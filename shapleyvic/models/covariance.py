@@ -70,25 +70,26 @@ def design_based(
         return model_based, Sandwich(model_based, model_based, freedom, most, sample.n_units)
     root = np.linalg.cholesky(model_based / dispersion)
     scores = likelihood.row_scores(params) @ root
-    # Each row's part of the information is the square of its row here.
-    parts = likelihood.information_root(params) @ root * np.sqrt(units.row_weights)[:, None]
-    parts = _orthonormal(parts, units.copies[units.of_row])
-    deviations = units.deviations(scores)
+    deviations, linearised = units.deviations(scores), root @ units.covariance(scores) @ root.T
+    # Each row's part of the information is the square of its row here, or of several in a run.
+    parts = likelihood.information_root(params) @ root
+    owners = np.arange(len(scores)).repeat(len(parts) // len(scores))
+    weights = np.bincount(units.of_row, units.row_weights)
+    units = replace(units, of_row=units.of_row[owners], row_weights=units.row_weights[owners])
+    parts = _orthonormal(parts * np.sqrt(units.row_weights)[:, None], units.copies[units.of_row])
     if not likelihood.n_leading:
         # A baseline hazard is no parameter, yet it follows each unit as an intercept would.
-        shares = np.bincount(units.of_row, units.row_weights) / sample.weights.sum()
-        deviations /= np.maximum(1 - shares, 0.5)[:, None]
-    covariance = _jackknife(units, parts, deviations, dispersion)
+        deviations /= np.maximum(1 - weights / sample.weights.sum(), 0.5)[:, None]
+    covariance = _jackknife(units, weights, parts, deviations, dispersion)
     # Under separation the residuals vanish, and with them the sandwich.
     least = dispersion * (1.0 if penalised else _FULL_RANK)
     sizes, directions = np.linalg.eigh(covariance)
     covariance = directions * np.maximum(sizes, least) @ directions.T
     if sample.sampling_weights is not None:  # a row adds to the variance by its weight's square
-        parts *= np.sqrt(sample.sampling_weights)[:, None]
+        parts *= np.sqrt(sample.sampling_weights)[owners, None]
     for span in _spans(likelihood.design, len(params)):
         effective = _effective_units(units, parts @ root[span].T)
         freedom[span] *= min(effective / sample.n_units, 1)
-    linearised = root @ units.covariance(scores) @ root.T
     sandwich = Sandwich(model_based, linearised, freedom, most, sample.n_units)
     return root @ covariance @ root.T, sandwich
 
@@ -142,12 +143,12 @@ def _effective_units(units: Units, parts: np.ndarray) -> float:
 
 
 def _jackknife(
-    units: Units, parts: np.ndarray, deviations: np.ndarray, dispersion: float
+    units: Units, weights: np.ndarray, parts: np.ndarray, deviations: np.ndarray, dispersion: float
 ) -> np.ndarray:
     """The sum of squared steps as each unit is left out and its stratum's others stand in."""
     identity = np.eye(parts.shape[1])
     covariance = np.zeros_like(identity)
-    sizes, weights = np.bincount(units.of_row), np.bincount(units.of_row, units.row_weights)
+    sizes = np.bincount(units.of_row)
     # In order of stratum and size, units alike in both are one block of rows.
     order = np.lexsort((sizes, units.strata))
     rows = np.argsort(order.argsort()[units.of_row], kind="stable")

@@ -71,7 +71,9 @@ def test_risk_is_the_cumulative_incidence(case):
     untied = MGUS.assign(months=MGUS["months"] + MGUS2["id"] / 1e4)
     exact = sv.fit_regression(untied, "cause", **PROGRESSION, strata=strata).predict(untied, 240)
     assert_allclose(exact.iloc[[0, 19, 49, 99]], R[case]["survfit"], 1e-6)
-    # riskRegression multiplies one minus each step, where survfit takes exponentials.
+    # With ties: riskRegression's hazards give its risks as a product, and ours as exponentials.
+    assert_allclose(R[case]["product"], R[case]["riskRegression"], 1e-9)
+    assert_allclose(risks.iloc[[0, 19, 49, 99]], R[case]["exponential"], 1e-6)
     assert_allclose(risks.iloc[[0, 19, 49, 99]], R[case]["riskRegression"], atol=0.001)
     assert risks.mean() == pytest.approx(R["aalen_johansen"], abs=0.005)
 

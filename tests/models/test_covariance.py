@@ -19,6 +19,9 @@ AGE = {"formula": "ageOFocc ~ frontal + deploy + seatbelt", "survey_weights": "w
 DEATH = AGE | {"formula": "dead ~ frontal + seatbelt + ageOFocc", "event": "dead"}
 INJURY = AGE | {"formula": "injSeverity ~ frontal + seatbelt + deploy", "family": "ordinal"}
 BLINDNESS = AGE | {"formula": "status ~ trt + age + risk", "time": "time"}
+COUNT = AGE | {"formula": "injSeverity ~ frontal + seatbelt + ageOFocc", "family": "count"}
+CLASSES = COUNT | {"family": "nominal", "order": 0}
+FIRST_CRASHES = CRASHES[:300].assign(weight=lambda rows: rows.weight**0.5)
 NESTED = {"cluster": "psu", "survey_strata": "yearacc"}
 # The last figure is how far one Newton step may be from R's jackknife, which refits in full.
 CASES = {
@@ -28,6 +31,9 @@ CASES = {
     "nested_linear": (CRASHES, AGE | NESTED, 1e-8),
     "nested_logistic": (CRASHES, DEATH | NESTED, 0.02),
     "ordinal": (CRASHES, INJURY | {"cluster": "psu"}, 0.02),
+    "count": (CRASHES, COUNT | NESTED, 0.02),
+    "nominal": (CRASHES, CLASSES | {"cluster": "psu"}, None),
+    "nominal_rows": (FIRST_CRASHES, CLASSES | {"cluster": False}, None),
     "cox": (EYES, BLINDNESS | {"cluster": "id"}, 0.02),
 }
 
@@ -53,6 +59,8 @@ def test_coefficients_and_errors_equal_r(case):
     np.testing.assert_allclose(linearised, R[case]["linearised"], rtol=2e-5)
     if tolerance:
         np.testing.assert_allclose(model.summary().se, R[case]["jackknife"], rtol=tolerance)
+    if "one_step" in R[case]:
+        np.testing.assert_allclose(model.summary().se, R[case]["one_step"], rtol=1e-6)
 
 
 @pytest.mark.parametrize("size", [1, 2, 9])

@@ -26,6 +26,17 @@ mgus$untied <- mgus$etime + mgus$id / 1e4  # survfit ignores Efron's method in m
 veteran$celltype <- factor(as.character(veteran$celltype))  # alphabetical, as the text is read
 some <- c(1, 20, 50, 100)
 
+# The risk from riskRegression's own hazards, given the chance of leaving at a step of all causes.
+from_hazards <- function(causes, leaving) {
+  times <- causes$eventTimes[causes$eventTimes <= 240]
+  steps <- lapply(causes$models, function(model) {
+    t(apply(cbind(0, predictCox(model, times, mgus[some, ], type = "cumhazard")$cumhazard), 1, diff))
+  })
+  total <- pmax(steps[[1]] + steps[[2]], 1e-300)
+  free <- t(apply(cbind(1, 1 - leaving(total)), 1, cumprod))[, seq_along(times)]
+  rowSums(free * leaving(total) * steps[[1]] / total)
+}
+
 incidence <- function(states, causes, rhs) list(
   coef = unname(coef(causes$models[[1]])),
   survfit = sapply(some, function(row) {
@@ -33,7 +44,9 @@ incidence <- function(states, causes, rhs) list(
     curves <- summary(survfit(states, mgus[row, all.vars(rhs)]), times = 240)
     matrix(curves$pstate, ncol = 3)[own, 2]
   }),
-  riskRegression = c(predictRisk(causes, mgus[some, ], times = 240, cause = 1))
+  riskRegression = c(predictRisk(causes, mgus[some, ], times = 240, cause = 1)),
+  product = from_hazards(causes, function(total) total),
+  exponential = from_hazards(causes, function(total) -expm1(-total))
 )
 
 jsonlite::write_json(list(
