@@ -222,6 +222,8 @@ def followers(repeats: int = 200) -> None:
         "U-shape, continuous": ("continuous", np.square, 0.85, 0),
         "Wave": ("binary", lambda u: np.sin(2 * u), 0.7, 0),
         "Step": ("binary", lambda u: 1.0 * (u > 0.5), 0.7, 0),
+        "Weak step": ("binary", lambda u: 1.0 * (u > 0.5), 0.25, 0),
+        "Step, continuous": ("continuous", lambda u: 1.0 * (u > 0.5), 0.7, 0),
         "The follower's own effect": ("binary", np.square, 0, 0.3),
     }
     rows, rng = [], np.random.default_rng(1)

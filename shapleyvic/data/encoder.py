@@ -73,6 +73,13 @@ class Encoder:
         return [x.sources[0] for x in self.blocks if x.choice and len(x.parts) == 1]
 
     @property
+    def steps(self) -> dict[str, float]:
+        """The value at which each curve that has a step jumps."""
+        curves = (x for x in self.blocks if x.choice and len(x.parts) == 1)
+        states = {x.sources[0]: x.parts[0].tree[-1] for x in curves}
+        return {name: state["step"] for name, state in states.items() if "step" in state}
+
+    @property
     def pairs(self) -> list[str]:
         """The variables that are interactions which the rows chose."""
         return list(dict.fromkeys(x.variable for x in self.blocks if x.choice and len(x.parts) > 1))

@@ -33,7 +33,8 @@ def curve(x: np.ndarray, state: State) -> np.ndarray:
     """A chosen curve's columns, which are 0 at its `median` and flat beyond its `limits`.
 
     It is a natural cubic spline of x, or of log|x − origin| if x is skewed. Values at a `spike`
-    have a level of their own. With `heights`, it is instead the broken line through them.
+    have a level of their own, and it jumps on reaching a `step`. With `heights`, it is instead the
+    broken line through them.
     """
     x, knots = np.append(x, state["median"]), np.array(state["knots"])
     if "heights" in state:
@@ -49,6 +50,8 @@ def curve(x: np.ndarray, state: State) -> np.ndarray:
     if "spike" in state:
         away = np.sign(state["knots"][0] - state["spike"])
         columns = np.column_stack([columns, (x - state["spike"]) * away <= 0])
+    if "step" in state:
+        columns = np.column_stack([columns, x >= state["step"]])
     return columns[:-1] - columns[-1]
 
 

@@ -43,7 +43,7 @@ from shapleyvic.models.prepare import Roles, prepare
 from shapleyvic.models.proportional_hazards import check_hazards
 from shapleyvic.models.publishing.publishable import Publishable
 from shapleyvic.models.recipe import Prepared, Recipe, Step
-from shapleyvic.models.shapes.allowance import allow_for_all_choices, allow_for_choice
+from shapleyvic.models.shapes.allowance import allow_for_all_choices, allow_for_choice, is_in_doubt
 from shapleyvic.notes import Note
 from shapleyvic.parallel import serial_blas
 
@@ -259,7 +259,7 @@ class Regression(Publishable):
             A row for each term: its effect, `lower`, `upper`, `p_value`, `coefficient` and `se`.
             The intercept or cut points are in `coefficients`. A curve has one row, such as
             "age[62 vs 41]", which sets its upper quartile against its lower; its p-value tests
-            the whole curve.
+            the whole curve. If a chosen shape's test fails, its limits reach to no effect.
         """
         is_bent = any(block.has_basis for block in self.encoder.blocks)
         contrasts = list(Effects(self.encoder, self.spreads if is_bent else {}).contrasts())
@@ -269,9 +269,12 @@ class Regression(Publishable):
         table = self._estimates(self.family.for_slopes(weights))
         for at, contrast in enumerate(contrasts):
             if contrast.terms is not None:
-                table.loc[self.family.slopes_of(np.array([at])), "p_value"] = self._test(
-                    contrast.terms
-                )
+                rows = self.family.slopes_of(np.array([at]))
+                table.loc[rows, "p_value"] = p_value = self._test(contrast.terms)
+                if is_in_doubt(p_value, self.encoder, contrast.terms):
+                    none = 0 if self.family.effect == "coefficient" else 1
+                    table.loc[rows, "lower"] = table["lower"].clip(upper=none)
+                    table.loc[rows, "upper"] = table["upper"].clip(lower=none)
         table.index = pd.Index(self.family.slope_names(x.name for x in contrasts), name="term")
         return label_rows(table, labels)
 

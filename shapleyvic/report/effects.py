@@ -38,6 +38,16 @@ def shape_methods(encoder: Encoder, labels: Labels) -> list[str]:
             f"for each further coefficient ({display_all(encoder.curves, labels)}), and otherwise "
             "as a straight line."
         )
+    if encoder.curves:
+        sentences.append(
+            "A spline could also be added, or given more knots, where another predictor followed "
+            "its curvature and would otherwise have been credited with it."
+        )
+    for name, step in encoder.steps.items():
+        sentences.append(
+            f"The effect of {display_all([name], labels)} was allowed a step at {step:.12g}, the "
+            "value at which another predictor changed abruptly."
+        )
     if shaping.shapes == "auto":
         sentences.append(
             "Interactions of two columns were added by the same rule, with a further penalty for "

@@ -1,6 +1,8 @@
 """Chosen curves and pairs, against known truths; and effects, against predictions and R."""
 
 import json
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from scipy.stats import chi2
 
 import shapleyvic as sv
 from shapleyvic.families import FAMILIES
+from shapleyvic.models.shapes.followers import Followers
 from shapleyvic.report.settings import repeating_call
 
 R = json.loads((Path(__file__).parents[1] / "oracles" / "splines.json").read_text())
@@ -188,6 +191,8 @@ def test_a_confidence_interval_holds_zero_where_the_choice_leaves_a_curve_in_dou
         if result.ensemble.regression.encoder.curves and row["p_value"] >= 0.05:
             doubtful += 1
             assert row["ci_lower"] <= 0 < row["ci_upper"]
+            lower, upper = result.ensemble.regression.summary().iloc[0][["lower", "upper"]]
+            assert lower <= 0 <= upper
     assert doubtful
 
 
@@ -312,3 +317,56 @@ def test_a_splines_interaction_is_a_ratio_of_contrasts(spline):
     summary = model.summary()
     assert not summary.index.str.contains(spline, regex=False).any()
     np.testing.assert_allclose(summary["coefficient"].iloc[[0, 2]], [new, old - new])
+
+
+def stepped(seed, effect=1.5, n=800):
+    """Risk jumps at an age of 65, from which most patients get a drug that does nothing."""
+    rng = np.random.default_rng(seed)
+    age = rng.integers(40, 86, n)
+    drug = 1 * (rng.random(n) < np.where(age >= 65, 0.85, 0.15))
+    return pd.DataFrame({"age": age, "drug": drug, "y": effect * (age >= 65) + rng.normal(size=n)})
+
+
+def test_a_null_is_not_credited_with_a_step():
+    models = [fit(stepped(seed), "additive") for seed in range(20)]
+    assert all(model.encoder.steps == {"age": 65} for model in models)
+    # At a true 5%, more than 3 of 20 has a chance of 1.6%.
+    assert sum(model.p_values()["drug"] < 0.05 for model in models) <= 3
+    told = sv.fit_regression(stepped(0), formula="y ~ age + I(age >= 65) + drug", quiet=True)
+    assert models[0].p_values()["drug"] == pytest.approx(told.p_values()["drug"])
+
+
+def test_a_step_needs_a_jump_in_the_outcome_and_no_column_that_is_the_step():
+    assert fit(stepped(0, effect=0)).encoder.is_plain
+    table = stepped(0)
+    model = fit(table.assign(drug=1 * (table.age >= 65)), predictors=["age", "drug"])
+    assert model.encoder.is_plain
+    assert model.p_values()["drug"] < 1e-6
+
+
+def test_a_step_is_saved_published_and_told(tmp_path):
+    table = stepped(0)
+    table.loc[:9, "age"] = np.nan
+    model = fit(table)
+    assert [note.parts["step"] for note in model.notes if note.kind == "step"] == [65]
+    loaded = sv.load(model.save(tmp_path / "model.svic"))
+    pd.testing.assert_series_equal(loaded.predict(table), model.predict(table))
+    with closing(sqlite3.connect(":memory:")) as database:
+        table.to_sql("patients", database)
+        published = database.execute(f"SELECT {model.to_sql()} FROM patients").fetchall()
+    np.testing.assert_allclose(np.ravel(published), model.predict(table), atol=1e-6)
+
+
+def test_the_sharpest_step_is_the_best_of_all_cuts():
+    rng = np.random.default_rng(4)
+    x, spare, other = rng.normal(size=(3, 120))
+    follower = (x > 0.3) + 0.6 * spare
+    terms = {("x",): x[None], ("follower",): follower[None], ("other",): other[None]}
+    step, falls = Followers(terms, np.full(120, 1 / 120)).sharpest_step(("x",), x, (-1, 1))
+
+    def unexplained(*more):
+        return np.linalg.lstsq(np.column_stack([x**0, x, other, *more]), follower)[1][0]
+
+    best = min(x[abs(x) < 0.9], key=lambda cut: unexplained(x >= cut))
+    np.testing.assert_array_equal(x >= step, x >= best)
+    assert falls[1] == pytest.approx(np.log(unexplained() / unexplained(x >= best)))

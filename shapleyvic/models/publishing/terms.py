@@ -171,7 +171,8 @@ def _spline(tree: Tree, x: Node, text: str) -> list[Node]:
     """
     _, name, (_, *settings), keywords, state = tree
     knots = np.unique(state.get("knots", []))
-    breaks = np.unique([*knots, *state.get("limits", []), *np.ravel(state.get("spike", []))])
+    jumps = [state[kind] for kind in ("spike", "step") if kind in state]
+    breaks = np.unique([*knots, *state.get("limits", []), *jumps])
     if not len(breaks):
         middle = state.get("alpha", {}).get("0", state.get("mean", state.get("center"))) or 0.0
         norms = state.get("norms2", {"0": 1, "1": 1})
@@ -207,6 +208,8 @@ def _natural_pieces(x: Node, state: Mapping[str, list[float]], text: str) -> lis
     if "spike" in state:
         spike = float(np.ravel(state["spike"])[0])
         extra = [call("<=" if state["knots"][0] > spike else ">=", x, spike)]
+    if "step" in state:
+        extra.append(call(">=", x, float(np.ravel(state["step"])[0])))
     if "heights" in state:
         return [1.0, *(_beyond(x, knot) for knot in knots), *extra]
     if "limits" in state:

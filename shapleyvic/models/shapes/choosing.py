@@ -15,6 +15,7 @@ from shapleyvic.data.learning import learn_encoder
 from shapleyvic.errors import DataError, check_choice, unknown_name
 from shapleyvic.families import likelihood_of
 from shapleyvic.models.fitting import fit
+from shapleyvic.models.shapes.guarding import Guard
 from shapleyvic.models.shapes.search import Search
 from shapleyvic.notes import Names, Note
 
@@ -82,8 +83,9 @@ def choose_shapes(
         search.bend()
     if shaping.shapes == "auto":
         search.pair(held)
+    guard = Guard(search)
     if shaping.shapes != "linear":
-        search.guard(held)
+        guard.protect([name for name in search.unpaired_numbers() if name not in held])
     if held:
         search.hold(held)
     blocks = list(search.blocks.values())
@@ -93,7 +95,7 @@ def choose_shapes(
     while held and (turned := _turned(encoder, design, held)):
         blocks = [x for x in encoder.blocks if x.is_flag or x.sources != [turned]]
         encoder, design = _encode(blocks, columns, encoder, design)
-    return encoder, design, _notes(encoder, held, search.guarded)
+    return encoder, design, _notes(encoder, held, guard.bent)
 
 
 def _start(encoder: Encoder, design: Design, columns: Mapping[str, Column]) -> Search:
@@ -141,7 +143,14 @@ def _notes(encoder: Encoder, held: Mapping[str, str], guarded: list[str]) -> lis
     valued = {name for block in encoder.blocks if not block.is_flag for name in block.sources}
     reason = "shows no effect in the direction that `monotone` gives it"
     notes = [left_out(name, reason) for name in held if name not in valued]
-    if curves := [name for name in encoder.curves if name not in guarded]:
+    for name, step in encoder.steps.items():
+        text = (
+            "The effect of {name} is allowed to jump at {step:.12g}, because another column does "
+            "so there and could be credited with the jump."
+        )
+        notes.append(Note("step", text, name=Names.of(name), step=step))
+    guarded = [name for name in guarded if name not in encoder.steps]
+    if curves := [name for name in encoder.curves if name not in (*guarded, *encoder.steps)]:
         text = "A curve fits better than a straight line for {names:50}."
         notes.append(Note("curves", text, names=Names.of(curves)))
     if guarded:

@@ -43,3 +43,41 @@ class Followers:
             ratios = (np.diag(without) + added.sum(axis=1)) / np.diag(self.precision)[~own]
             np.maximum.at(fall, self.owners[~own], np.log(np.maximum(ratios, 1)))
         return falls
+
+    def sharpest_step(
+        self, key: Key, values: np.ndarray, within: tuple[float, float]
+    ) -> tuple[float, np.ndarray]:
+        """The value of a number at which another block jumps most, and each block's fall by it.
+
+        A fall is as in `explained`, for a step added to the number's block, `key`.
+        """
+        order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
+        ranked, falls = values[order], np.zeros(len(self.keys))
+        lower, upper = ranked[:-1], ranked[1:]
+        cuts = np.flatnonzero((lower < upper) & (lower >= within[0]) & (upper <= within[1]))
+        if not len(cuts):
+            return np.nan, falls
+        # Running sums give every cut's covariances at once. A missing value is at the step's mean.
+        sums, shares = self.weighted[:, order].cumsum(axis=1), self.share[order].cumsum()
+        below = shares[cuts] / shares[-1]
+        cross = sums[:, cuts] - sums[:, -1:] * below
+        slopes = self.precision @ cross
+        left = np.maximum(shares[cuts] * (1 - below) - (cross * slopes).sum(axis=0), _RIDGE)
+        others = self.owners != self.keys.index(key)
+        inflation = slopes[others] ** 2 / np.diag(self.precision)[others, None] / left
+        best = inflation.max(axis=0).argmax()
+        np.maximum.at(falls, self.owners[others], np.log1p(inflation[:, best]))
+        return _roundest(lower[cuts[best]], upper[cuts[best]]), falls
+
+    def beyond(self, falls: np.ndarray, least: float) -> list[Key]:
+        """The blocks whose variance falls by more than some least."""
+        return [key for key, fall in zip(self.keys, falls, strict=True) if fall > least]
+
+
+def _roundest(low: float, high: float) -> float:
+    """The number of fewest digits that is above `low` and at most `high`."""
+    for digits in range(-15, 16):
+        for near in (round(float(high), digits), round(float(low + high) / 2, digits)):
+            if low < near <= high:
+                return near + 0.0  # not −0
+    return float(high)

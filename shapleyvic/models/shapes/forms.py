@@ -1,6 +1,6 @@
 """The forms that one number may take. They follow from its own values, never from the outcome."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -15,6 +15,7 @@ _SPIKE_SHARE = 0.05
 _SPIKE_RATIO = 3  # how many times as common as the neighbouring value a spike is
 _SKEWED = 2  # the ratio of the two distances from the median to the 5% tails
 _ROWS_PER_KNOT = 10
+_STEP_SHARE = 0.025  # of the rows lie on each side of a step, at least, as beyond an outer knot
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +23,8 @@ class Forms:
     """A column's `curves`, fewest coefficients first, and its `straight` side of a product.
 
     `straight` lies within the span of every curve, and `centred` within that of the line.
-    `corners` are where a monotone curve may turn. `wide` curves keep bending in the tails.
+    `corners` are where a monotone curve may turn. `wide` curves keep bending in the tails. A step
+    may lie within the `middle` range.
     """
 
     curves: list[Part]
@@ -31,6 +33,14 @@ class Forms:
     is_skewed: bool
     corners: State
     wide: list[Part] = field(default_factory=list)
+    middle: tuple[float, float] = (0.0, 0.0)
+
+    def stepped(self, step: float) -> "Forms":
+        """The same forms, and first a straight one, each with a jump at a value."""
+        assert self.straight is not None
+        has_straight = len(self.curves[0].tree[-1]["knots"]) == 2
+        curves = [with_step(x, step) for x in [self.straight] * (not has_straight) + self.curves]
+        return replace(self, curves=curves, wide=[with_step(x, step) for x in self.wide])
 
 
 def forms_of(name: str, values: np.ndarray, frequencies: np.ndarray) -> Forms:
@@ -68,7 +78,9 @@ def forms_of(name: str, values: np.ndarray, frequencies: np.ndarray) -> Forms:
         for _, knots in sorted(placed.items())
         if len(knots) > 2
     ]
-    return Forms(curves, straight, centred, origin is not None, bends, wide)
+    side = min(max(_STEP_SHARE, _ROWS_PER_KNOT / ranked.total), 0.5)
+    low, high = ranked.quantiles([side, 1 - side])
+    return Forms(curves, straight, centred, origin is not None, bends, wide, (low, high))
 
 
 def _widened(ranked: Ranked, limits: np.ndarray, knots: np.ndarray, origin: float | None) -> State:
@@ -86,6 +98,11 @@ def _widened(ranked: Ranked, limits: np.ndarray, knots: np.ndarray, origin: floa
 def curve_part(name: str, state: State) -> Part:
     """The curve of a column, as `splines.curve` reads its state."""
     return Part(f"curve({name})", ["call", "curve", [["column", name]], {}, state])
+
+
+def with_step(curve: Part, step: float) -> Part:
+    """A curve that also jumps on reaching a value."""
+    return curve_part(curve.variable, curve.tree[-1] | {"step": step})
 
 
 def _spike(ranked: Ranked) -> float | None:

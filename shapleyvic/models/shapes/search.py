@@ -12,15 +12,10 @@ from shapleyvic.data.design import Design
 from shapleyvic.data.encoder import Encoder
 from shapleyvic.errors import DataError, listing
 from shapleyvic.families import family_of
-from shapleyvic.models.shapes.followers import Followers
+from shapleyvic.models.shapes.allowance import CURVE_MULTIPLICITY, PRICE
 from shapleyvic.models.shapes.forms import curve_part, forms_of
 from shapleyvic.models.shapes.trials import Key, Terms, Trial
 
-# The fall in deviance that each further coefficient must bring. Noise does so once in 120 times.
-_PRICE = 7.0
-# A line keeps its usual p-value, so a curve's must count for far less. With this factor, noise is
-# bent and significant about once in 700 times. docs/shapes.md measures the whole test.
-_CURVE_MULTIPLICITY = 50.0
 # On a large table anything is significant, so a shape must also add a share of the lines' gain.
 _CURVE_SHARE, _PAIR_SHARE = 0.001, 0.005
 _LENIENCE = 0.6  # A score test that promises this share of the price earns a full fit.
@@ -31,14 +26,6 @@ _MOST_PAIRED_COLUMNS = 60
 _MOST_PAIR_TERMS = 16
 _SHORTLIST = 4
 _SMALLEST_CELL = 10
-# A form may miss a χ² of about its price. A column with this share of its variance in the missed
-# part is then biased by √(7 × 0.02), about a third of a standard error.
-_FOLLOWING = 0.02
-# A column whose variance a curve would inflate more than this is the number in another form, such
-# as its square. Beside the curve, each would hide the other's effect.
-_SAME_MEASUREMENT = 5
-_TWO_TESTS = 2.0  # A line that is bent for a follower's sake was not picked for its own p-value.
-_LEVEL = 0.05  # of the variables' tests
 
 Changes = dict[Key, Block]
 
@@ -66,14 +53,13 @@ class Search:
         size = design.outcome.n_linear  # coefficients for each term
         self.most_terms = count / (_EVENTS_PER_COEFFICIENT * size)
         # Few events a coefficient inflate the likelihood ratio (Hurvich and Tsai 1989).
-        self.price = _PRICE * size * count / max(count - design.n_slopes - size, count / 2)
+        self.price = PRICE * size * count / max(count - design.n_slopes - size, count / 2)
         self.n_pairings = 1
-        self.guarded: list[str] = []
 
     def bend(self, passes: int = 2) -> None:
         """Give each number its best form, the clearest first, so that no correlate takes it."""
         options: dict[Key, list[Changes]] = {
-            (name,): [{(name,): self._main(name, part)} for part in (None, *forms.curves)]
+            (name,): [{(name,): self.main(name, part)} for part in (None, *forms.curves)]
             for name, forms in self.forms.items()
             if forms.curves and not self._pairs_with(name)
         }
@@ -83,9 +69,9 @@ class Search:
             for key in sorted(offers, key=lambda key: -offers[key][0]):
                 promise, changes = offers[key]
                 if promise > 0 and self.trial is start:
-                    self._attempt(changes)
+                    self.attempt(changes)
                 elif promise > 0:
-                    self._improve(options[key])
+                    self.improve(options[key])
             if self.trial is start:
                 break
 
@@ -104,64 +90,17 @@ class Search:
             offers = {key: self._best(self._pairings(key)) for key in shortlist}
             for key in sorted(offers, key=lambda key: -offers[key][0]):
                 untried.remove(key)
-                if offers[key][0] > 0 and self._attempt(offers[key][1]):
-                    self._improve(self._pairings(key))  # Score tests are sharper from close by.
+                if offers[key][0] > 0 and self.attempt(offers[key][1]):
+                    self.improve(self._pairings(key))  # Score tests are sharper from close by.
                     break
             else:
                 break
         if any(map(self._pairs_with, names)):
             self.bend(1)  # A curve may only have stood in for a pair.
 
-    def guard(self, barred: Mapping[str, str]) -> None:
-        """Give a number a fuller form where another column follows what its present one misses.
-
-        A line is bent only if that explains the follower's effect away, and is then `guarded`.
-        """
-        keys: list[Key] = [(x,) for x, each in self.forms.items() if each.wide and x not in barred]
-        keys = [key for key in keys if not self._pairs_with(key[0])]
-        if not keys or len(self.blocks) < 2:
-            return
-        followers = Followers(self.trial.terms, self.share)
-        for key in sorted(keys, key=lambda key: self.blocks[key].choice is None):
-            block, led = self._followed_form(key, followers)
-            if is_line := self.blocks[key].choice is None:
-                led = [other for other in led if self.trial.p_value(other) < _LEVEL]
-            if not led:
-                continue
-            terms = {key: self._columns(key, block)}
-            if np.isinf(self._cost({key: block}, terms)):
-                continue
-            trial = self.trial.changed(terms)
-            loss = (trial.fit.deviance - self.trial.fit.deviance) / trial.fit.dispersion
-            if loss > self.price or trial.separated - self.trial.separated:
-                continue
-            if is_line:
-                if all(trial.p_value(other) < _LEVEL for other in led):
-                    continue
-                block = replace(block, choice=Choice(_TWO_TESTS))
-                self.guarded.append(block.variable)
-            self.trial, self.blocks = trial, self.blocks | {key: block}
-            followers = Followers(trial.terms, self.share)
-
-    def _followed_form(self, key: Key, followers: Followers) -> tuple[Block, list[Key]]:
-        """The form of a number that other blocks follow best, and those that do."""
-        forms, sample, width = self.forms[key[0]], self.empty.sample, len(self.trial.terms[key])
-        # Columns go together by chance too, and far more so among few clusters.
-        count = sample.n_rows if sample.clusters is None else sample.n_units
-        by_chance, per_term = 4 * np.log(len(self.blocks)) / count, _PRICE / count
-        blocks = [self._main(key[0], part) for part in (*forms.curves, *forms.wide)]
-        fullest = followers.explained(key, [self._columns(key, blocks[-1])])
-        if fullest.max() <= max(_FOLLOWING, by_chance + per_term):
-            return blocks[-1], []
-        options = [self._columns(key, block) for block in blocks]
-        falls = followers.explained(key, options)
-        if falls.max() > np.log(_SAME_MEASUREMENT):
-            return blocks[-1], []
-        added = np.array([len(columns) - width for columns in options])
-        worth = falls.max(axis=1) - added * max(_FOLLOWING, per_term)
-        best = int(np.argmax(np.where(added >= 0, worth, -np.inf)))
-        least = max(_FOLLOWING, by_chance + per_term * max(added[best], 1))
-        return blocks[best], [followers.keys[at] for at in np.flatnonzero(falls[best] > least)]
+    def unpaired_numbers(self) -> list[str]:
+        """The numbers that can bend and are in no pair."""
+        return [x for x, forms in self.forms.items() if forms.wide and not self._pairs_with(x)]
 
     def hold(self, directions: Mapping[str, str]) -> None:
         """Replace curves by the closest that run one way. A column that stays flat goes."""
@@ -186,14 +125,15 @@ class Search:
             elif key in corners:
                 heights = np.cumsum([0, *own]) / own.sum()
                 part = curve_part(key[0], corners[key] | {"heights": heights.tolist()})
-                choice = Choice(_CURVE_MULTIPLICITY, int(np.count_nonzero(own)) - 1)
-                self.blocks[key] = replace(self._main(key[0], part), choice=choice)
+                choice = Choice(CURVE_MULTIPLICITY, int(np.count_nonzero(own)) - 1)
+                self.blocks[key] = replace(self.main(key[0], part), choice=choice)
 
-    def _main(self, name: str, curve: Part | None) -> Block:
+    def main(self, name: str, curve: Part | None) -> Block:
+        """A number's own block: a curve, or its line."""
         line = self.lines[name,]
         if curve is None:
             return line
-        return Block(line.variable, (curve,), choice=Choice(_CURVE_MULTIPLICITY))
+        return Block(line.variable, (curve,), choice=Choice(CURVE_MULTIPLICITY))
 
     def _side(self, part: Part) -> np.ndarray:
         """A part's (columns, rows). Where it is missing, it follows the filled line or dummies."""
@@ -206,7 +146,8 @@ class Search:
             columns[:, absent] = slopes.T @ known[:, absent]
         return columns
 
-    def _columns(self, key: Key, block: Block) -> np.ndarray:
+    def columns(self, key: Key, block: Block) -> np.ndarray:
+        """A block's centred (columns, rows)."""
         if block is self.blocks.get(key):
             return self.trial.terms[key]
         if block.choice is None:
@@ -223,7 +164,7 @@ class Search:
         # A curve of one coefficient, such as a logarithm, is a choice too.
         return max(self.price, _CURVE_SHARE * self.stake) * max(width - 1, 0.5)
 
-    def _cost(self, changes: Changes, terms: Terms) -> float:
+    def cost(self, changes: Changes, terms: Terms) -> float:
         """What a change adds to the model's price; infinite if the rows cannot carry it."""
         sizes = {key: len(columns) for key, columns in self.trial.terms.items()}
         added = sum(len(terms[key]) - sizes.get(key, 0) for key in changes)
@@ -237,8 +178,8 @@ class Search:
         options = [x for x in options if any(x[key] != self.blocks.get(key) for key in x)]
         if not options:
             return 0.0, {}
-        terms = [{key: self._columns(key, block) for key, block in x.items()} for x in options]
-        costs = np.array([self._cost(*each) for each in zip(options, terms, strict=True)])
+        terms = [{key: self.columns(key, block) for key, block in x.items()} for x in options]
+        costs = np.array([self.cost(*each) for each in zip(options, terms, strict=True)])
         if np.isinf(costs).all():
             return 0.0, {}
         try:
@@ -255,20 +196,21 @@ class Search:
         best = int(np.argmax(np.where(worth > 0, gains - costs, -np.inf)))
         return float(worth[best]), options[best]
 
-    def _improve(self, options: list[Changes]) -> None:
+    def improve(self, options: list[Changes]) -> None:
+        """Attempt the most promising of some changes."""
         promise, changes = self._best(options)
         if promise > 0:
-            self._attempt(changes)
+            self.attempt(changes)
 
     def _pairs_with(self, name: str) -> set[Key]:
         return {key for key, block in self.blocks.items() if len(block.parts) > 1 and name in key}
 
-    def _attempt(self, changes: Changes) -> bool:
+    def attempt(self, changes: Changes) -> bool:
         """Fit a change, and keep it if it pays."""
-        terms = {key: self._columns(key, block) for key, block in changes.items()}
+        terms = {key: self.columns(key, block) for key, block in changes.items()}
         trial = self.trial.changed(terms)
         gain = trial.gain_over(self.trial, [key for key in changes if len(key) > 1] or [*changes])
-        cost = self._cost(changes, terms)
+        cost = self.cost(changes, terms)
         if trial.separated - self.trial.separated:
             cost = _SEPARATING * max(cost, self.price)
         if not gain > cost:
@@ -310,7 +252,7 @@ class Search:
 
         def excess(key: Key) -> float:
             cells = (statistics[each] for each in product(spans[key[0]], spans[key[1]]))
-            return len(residuals) * max(x.sum() - _LENIENCE * _PRICE * x.size for x in cells)
+            return len(residuals) * max(x.sum() - _LENIENCE * PRICE * x.size for x in cells)
 
         excesses = {key: excess(key) for key in keys}
         best = sorted(keys, key=lambda key: -excesses[key])[:_SHORTLIST]
@@ -327,7 +269,7 @@ class Search:
         is_free = self._pairs_with(name) <= {pair}
         if main.choice is None and not is_free:
             return line
-        bent = main if main.choice else self._main(name, forms.curves[0])
+        bent = main if main.choice else self.main(name, forms.curves[0])
         sides = [forms.straight] + [bent.parts[0]] * (bent.parts[0] != forms.straight)
         # The product of a skewed number as it stands would rest on its few largest values.
         return line * (is_free and not forms.is_skewed) + [(bent, side) for side in sides]

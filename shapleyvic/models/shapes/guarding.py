@@ -1,0 +1,123 @@
+"""Fuller forms for numbers that other columns follow, once the outcome has had its say."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from shapleyvic.data.blocks import Block, Choice
+from shapleyvic.models.shapes.allowance import LEVEL, PRICE
+from shapleyvic.models.shapes.followers import Followers
+from shapleyvic.models.shapes.forms import with_step
+from shapleyvic.models.shapes.search import Search
+from shapleyvic.models.shapes.trials import Key, Trial
+
+# A form may miss a χ² of about its price. A column with this share of its variance in the missed
+# part is then biased by √(7 × 0.02), about a third of a standard error.
+_FOLLOWING = 0.02
+# A column whose variance a curve would inflate more than this is the number in another form, such
+# as its square. Beside the curve, each would hide the other's effect.
+_SAME_MEASUREMENT = 5
+_TWO_TESTS = 2.0  # A line that is bent for a follower's sake was not picked for its own p-value.
+
+
+class Guard:
+    """Changes a search's model. `bent` are the lines that it bent only for a follower's sake."""
+
+    def __init__(self, search: Search) -> None:
+        self.search, self.bent = search, list[str]()
+        sample = search.empty.sample
+        # Columns go together by chance too, and far more so among few clusters.
+        count = sample.n_rows if sample.clusters is None else sample.n_units
+        self.by_chance, self.per_term = 4 * np.log(len(search.blocks)) / count, PRICE / count
+        self._known: tuple[Trial, Followers] | None = None
+
+    @property
+    def followers(self) -> Followers:
+        """Those of the model as it now stands."""
+        trial = self.search.trial
+        if self._known is None or self._known[0] is not trial:
+            self._known = trial, Followers(trial.terms, self.search.share)
+        return self._known[1]
+
+    def protect(self, names: list[str]) -> None:
+        """Give each number a step, or a fuller curve, if a column follows what its form misses."""
+        search = self.search
+        if len(search.blocks) < 2:
+            return
+        for name in sorted(names, key=lambda name: search.blocks[name,].choice is None):
+            is_followed = self._is_followed(name)
+            # A line that paid for no curve misses little. A curve may miss much of a step.
+            if (is_followed or search.blocks[name,].choice) and self._allow_step(name):
+                is_followed = self._is_followed(name)
+            if is_followed:
+                self._allow_curve(name)
+
+    def _fullest(self, name: str) -> np.ndarray:
+        search = self.search
+        return search.columns((name,), search.main(name, search.forms[name].wide[-1]))
+
+    def _is_followed(self, name: str) -> bool:
+        falls = self.followers.explained((name,), [self._fullest(name)])
+        return bool(falls.max() > max(_FOLLOWING, self.by_chance + self.per_term))
+
+    def _allow_step(self, name: str) -> bool:
+        """Let the effect jump where another column does, as a treatment does at its threshold.
+
+        The outcome has no say in the place, so there is no search for a best cut to allow for.
+        """
+        search, key = self.search, (name,)
+        smooth = Followers(search.trial.terms | {key: self._fullest(name)}, search.share)
+        step, falls = smooth.sharpest_step(key, search.values[name], search.forms[name].middle)
+        least = self.by_chance + 2 * self.per_term  # for its height and its place
+        if not falls.max() > least:
+            return False
+        present, forms = search.blocks[key], search.forms[name].stepped(step)
+        part = with_step(present.parts[0], step) if present.choice else forms.curves[0]
+        block = search.main(name, part)
+        in_all = self.followers.explained(key, [search.columns(key, block)])
+        if in_all.max() > np.log(_SAME_MEASUREMENT):
+            return False
+        if search.attempt({key: block}):
+            # The curve's bends may only have stood in for the step.
+            search.improve([{key: search.main(name, part)} for part in forms.curves])
+        elif not self._adopt(key, block, smooth.beyond(falls, least), must_explain=True):
+            return False
+        search.forms[name] = forms
+        return True
+
+    def _allow_curve(self, name: str) -> None:
+        """Take the form that other columns follow best. A line must explain their effect away."""
+        search, key = self.search, (name,)
+        forms = search.forms[name]
+        blocks = [search.main(name, part) for part in (*forms.curves, *forms.wide)]
+        options = [search.columns(key, block) for block in blocks]
+        falls = self.followers.explained(key, options)
+        if falls.max() > np.log(_SAME_MEASUREMENT):
+            return
+        added = np.array([len(columns) - len(search.trial.terms[key]) for columns in options])
+        worth = falls.max(axis=1) - added * max(_FOLLOWING, self.per_term)
+        best = int(np.argmax(np.where(added >= 0, worth, -np.inf)))
+        least = max(_FOLLOWING, self.by_chance + self.per_term * max(added[best], 1))
+        led = self.followers.beyond(falls[best], least)
+        self._adopt(key, blocks[best], led, must_explain=search.blocks[key].choice is None)
+
+    def _adopt(self, key: Key, block: Block, led: list[Key], must_explain: bool) -> bool:
+        """Take a form for the sake of the blocks that it leads, unless it clearly fits worse."""
+        search, before = self.search, self.search.trial
+        if must_explain:
+            led = [other for other in led if before.p_value(other) < LEVEL]
+        terms = {key: search.columns(key, block)}
+        if not led or np.isinf(search.cost({key: block}, terms)):
+            return False
+        trial = before.changed(terms)
+        loss = (trial.fit.deviance - before.fit.deviance) / trial.fit.dispersion
+        if loss > search.price or trial.separated - before.separated:
+            return False
+        if must_explain and all(trial.p_value(other) < LEVEL for other in led):
+            return False
+        if search.blocks[key].choice is None:
+            self.bent.append(block.variable)
+        if block.variable in self.bent:
+            block = replace(block, choice=Choice(_TWO_TESTS))
+        search.trial, search.blocks = trial, search.blocks | {key: block}
+        return True
