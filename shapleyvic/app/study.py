@@ -181,6 +181,10 @@ def _with_insisted(
         roles |= {"exclude": [x for x in data.columns if x not in others], "shapes": "linear"}
         notes = sv.fit_regression(data, **roles, quiet=True).notes
         left_out = tuple(note for note in notes if note.kind == "left out")
+        if coded := [note.columns[0] for note in notes if note.kind == "codes"]:
+            keywords["categorical"] = [*keywords.get("categorical", ()), *coded]
+        if banded := {x.columns[0]: list(x.columns) for x in notes if x.kind == "bands"}:
+            keywords["groups"] = banded
     dropped = {note.columns[0] for note in left_out}
     return keywords | {"predictors": [name for name in named if name not in dropped]}, left_out
 

@@ -50,7 +50,8 @@ _PHRASES = {
     r"widen the bounds": "widen the limits",
     r"(risk below|closest is) (0\.\d+)": lambda x: f"{x[1]} {100 * float(x[2]):.4g}%",
     r"exclude one or put them in a group": "leave one out",
-    r" A group explains several as one\.": "",
+    r" To explain several as one, put them in groups\.": "",
+    r"To part them, list both in predictors": f"To part them, choose “{USE_ANYWAY}” for both",
     r" (?:Score|Give) more rows, merge groups or lower min_count\.": (
         " That takes more patients, or groups merged in your file."
     ),

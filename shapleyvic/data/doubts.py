@@ -14,6 +14,7 @@ from shapleyvic.data.risk_sets import nelson_aalen
 from shapleyvic.data.sample import Sample
 from shapleyvic.data.screening import (
     FOLLOW_UP,
+    GROUP_CODES,
     MAYBE_FOLLOW_UP,
     MAYBE_IDENTIFIER,
     TWO_NUMBERS,
@@ -135,7 +136,7 @@ def _coded(series: pd.Series, guess: Guess, rows: Sample) -> tuple[np.ndarray, b
     numbers = pd.to_numeric(series.astype(object), errors="coerce")
     # Numbers that repeat as an identifier's do have no order.
     repeats = guess == MAYBE_IDENTIFIER and series.nunique() <= series.count() / 2
-    if repeats or numbers.count() < series.count() / 2:
+    if repeats or guess == GROUP_CODES or numbers.count() < series.count() / 2:
         return _codes(series), True
     return numbers.to_numpy(dtype=float, na_value=np.nan), False
 

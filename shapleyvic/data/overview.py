@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from shapleyvic.data.columns import TableLike, as_frame, label_of, pick, read_column
-from shapleyvic.data.screening import screen
+from shapleyvic.data.screening import holds_few_codes, screen
 from shapleyvic.errors import DataError
 
 _MOST_LISTED = 50
@@ -32,7 +32,7 @@ def _describe(series: pd.Series) -> dict[str, object]:
     kind, values, missing = "number", [], series.isna().mean()
     used = not guess
     try:
-        column = read_column(series)
+        column = read_column(series, holds_few_codes(series) or None)
     except DataError as error:
         note = str(error)
     else:

@@ -11,7 +11,7 @@ from shapleyvic.data.columns import Column, match_labels, pick, read_column, rec
 from shapleyvic.data.doubts import non_predictors
 from shapleyvic.data.identifiers import identifies_patients
 from shapleyvic.data.sample import Sample
-from shapleyvic.data.screening import code_notes
+from shapleyvic.data.screening import code_notes, few_codes_note, holds_few_codes
 from shapleyvic.errors import DataError, listing, rows_text
 from shapleyvic.notes import Levels, Names, Note
 
@@ -75,7 +75,7 @@ def learn_schema(
         rows: The training rows, with their outcomes.
         notes: Gains what was left out or tidied.
         unnamed: The candidates that the user did not ask for. Only these can be left out, as
-            identifiers, dates, follow-up times or free text.
+            identifiers, dates, follow-up times or free text, or have their numbers read as labels.
         wanted: Unnamed columns that another keyword mentions, and that therefore stay.
         categorical, numeric: The columns that must be factors, and those that must be numbers.
         has_events: False if the outcome is a measurement, which no follow-up time gives away.
@@ -86,12 +86,14 @@ def learn_schema(
     """
     fewer = limits.FEWER_VARIABLES if most < limits.MAX_WIDE_VARIABLES else "Name fewer predictors."
     limits.check_size(len(names), most, "variables", fewer)
-    left_out = non_predictors(
-        frame, list(unnamed), {*wanted, *categorical}, rows, has_events, notes
-    )
+    unnamed = list(unnamed)
+    left_out = non_predictors(frame, unnamed, {*wanted, *categorical}, rows, has_events, notes)
     columns = {}
     for name in (name for name in names if name not in left_out):
         is_factor = False if name in numeric else (name in categorical or None)
+        if is_factor is None and holds_few_codes(pick(frame, name)):
+            is_factor = name in unnamed or None
+            notes.append(few_codes_note(name, as_labels=name in unnamed))
         column = columns[name] = read_column(pick(frame, name), is_factor).take(rows.positions)
         if column.levels and is_factor is None and identifies_patients(pick(frame, name)):
             raise DataError(

@@ -22,6 +22,13 @@ _OCCASION_NAME = re.compile(
     r"|enrol\w*|randomi[sz]ed|onset|entry|start|end)\b"
 )
 _AMOUNT_NAME = re.compile(r"\b(age|days|cost|charges?|weight|wt|income|count|since|to)\b")
+# Names of things that have no order. Years of "school" and stays in "hospital" are amounts.
+_UNORDERED_NAME = re.compile(
+    r"(race|ethnic(ity| group)?|religion|marital( status)?|occupation|blood (group|type)"
+    r"|(study )?(site|cent(re|er))|inst(itution)?|provider|stratum|cluster"
+    r"|region|district|county|province|country|city|village)( ?(no|nr|num|number|code))?"
+    r"|(hospital|clinic|ward|practice|prov) ?(no|nr|num|number|code)"
+)
 # Excel counts days from 1900. Births fall from 1910 on, and clinical dates from 1990, to 2050.
 _SERIAL_1910, _SERIAL_1990, _SERIAL_2050 = 3654, 32874, 54789
 _FEW_VALUES = 12
@@ -56,6 +63,7 @@ MAYBE_FOLLOW_UP = Guess(
     FOLLOW_UP.what,
     "For a Cox model, set `time` to it. If it is known at baseline, list it in `predictors`",
 )
+GROUP_CODES = Guess("codes of groups", "To use them as a factor, list it in `categorical`")
 TWO_NUMBERS = Guess("two numbers in one cell", "To use them, give each a column")
 
 
@@ -71,7 +79,21 @@ def screen(series: pd.Series) -> Guess | None:
     if is_identifier(series):
         return IDENTIFIER
     guess = _screen_numbers(series) if series.dtype.kind in "iuf" else _screen_text(series)
-    return guess or (MAYBE_IDENTIFIER if may_be_identifier(series) else None)
+    if guess or may_be_identifier(series):
+        return guess or MAYBE_IDENTIFIER
+    return GROUP_CODES if _count_codes(series) > _FEW_VALUES else None
+
+
+def holds_few_codes(series: pd.Series) -> bool:
+    """Whether a few whole numbers stand for labels in no order, as under `race` or `centre`."""
+    return 2 < _count_codes(unboxed(series)) <= _FEW_VALUES
+
+
+def _count_codes(series: pd.Series) -> int:
+    if series.dtype.kind not in "iuf" or not _UNORDERED_NAME.fullmatch(words_of(series.name)):
+        return 0
+    values = series.dropna().to_numpy(float)
+    return len(np.unique(values)) if (values == np.rint(values)).all() else 0
 
 
 def _screen_text(series: pd.Series) -> Guess | None:
@@ -127,6 +149,20 @@ def _screen_numbers(series: pd.Series) -> Guess | None:
     if _OCCASION_NAME.search(name):
         return DATES if early >= _SERIAL_1990 else MAYBE_DATES
     return MAYBE_DATES if whole and early >= _SERIAL_1990 else None
+
+
+def few_codes_note(name: str, as_labels: bool) -> Note:
+    """How a column that `holds_few_codes` was read, and how to read it the other way."""
+    if as_labels:
+        text = (
+            "The numbers in {name} are read as labels in no order. If they are amounts, list it "
+            "in `predictors`."
+        )
+        return Note("codes", text, name=Names.of(name))
+    text = (
+        "The numbers in {name} are used as amounts. If they are labels, list it in `categorical`."
+    )
+    return Note("codes as amounts", text, name=Names.of(name))
 
 
 def code_notes(name: str, values: np.ndarray) -> list[Note]:

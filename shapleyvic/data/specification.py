@@ -105,10 +105,20 @@ def _specify(asked: Specification) -> tuple[Encoder, Design, list[Note]]:
     # Imputations already carry what missingness says, and a flag beside them would bias the fit.
     if asked.missing == "fill":
         flags = flag_blocks({name: values[name] for name in sources_of(blocks)}, rows.frequencies)
-    blocks = grouped(_with_levels(blocks, columns) + flags, asked.groups, columns)
+    bands = _bands(functions, asked, sources_of(blocks))
+    groups = {number: [number, *own] for number, own in bands.items()}
+    blocks = grouped(_with_levels(blocks, columns) + flags, {**asked.groups, **groups}, columns)
     encoder, design = learn_encoder(
         blocks, columns, rows, asked.outcome, asked.missing, asked.weights, notes
     )
+    text = (
+        "The row of {number} includes {names}, which it determines. Apart, each would hide the "
+        "other. To part them, list both in `predictors`."
+    )
+    used = {name for block in encoder.blocks if not block.is_flag for name in block.sources}
+    for number, own in bands.items():
+        if kept := [name for name in own if name in used]:
+            notes.append(Note("bands", text, number=Names.of(number), names=Names.of(kept)))
     notes += [
         Note(
             "exact function",
@@ -121,6 +131,23 @@ def _specify(asked: Specification) -> tuple[Encoder, Design, list[Note]]:
         if {name, *parents} <= set(encoder.variables)
     ]
     return encoder, design, notes + _missing_notes(encoder, values, rows)
+
+
+def _bands(
+    functions: Mapping[str, list[str]], asked: Specification, kept: list[str]
+) -> dict[str, list[str]]:
+    """The default predictors that only recode a number, such as an age group, for each number.
+
+    Each would be tested given the other, and neither found to matter. A treatment that follows a
+    threshold is a question of its own, and the user's groups stand.
+    """
+    taken = {*asked.groups, *(name for group in asked.groups.values() for name in as_names(group))}
+    bands: dict[str, list[str]] = {}
+    for name, (number, *others) in functions.items() if asked.by_default else ():
+        is_free = number in kept and number not in functions and taken.isdisjoint([name, number])
+        if is_free and not others and not _TREATMENT.search(words_of(name)):
+            bands.setdefault(number, []).append(name)
+    return bands
 
 
 def _check_rival(child: Column, parent: Column) -> None:
@@ -205,6 +232,6 @@ def _missing_notes(encoder: Encoder, values: dict[str, np.ndarray], rows: Sample
         text = "Missing values are {how} from the other columns: {counts}."
         notes.append(Note("filled", text, how=how, counts=Counts(counts)))
     if flags := [block.parts[0].text for block in encoder.blocks if block.is_flag]:
-        text = "Many values are missing, so flags join the model: {flags:50}."
+        text = "Being missing may itself predict the outcome, so flags join the model: {flags:50}."
         notes.append(Note("flags", text, flags=Names.of(flags)))
     return notes

@@ -63,11 +63,13 @@ def measure(
 def _reading_notes(result: Result) -> list[Note]:
     notes = []
     if correlated := list(result.gvif.index[result.gvif > HIGH_GVIF]):
-        effect = "their absolute values are pooled"
+        text = "{names}: correlated with other predictors (GVIF over 2), so "
         if result.method == "calibrated":
-            effect = "they may share or mask importance. A group explains several as one"
-        text = "{names}: correlated with other predictors (GVIF over 2), so {effect}."
-        notes.append(Note("correlated", text, names=Names.of(correlated), effect=effect))
+            text += "importance may be shared or hidden. To explain several as one, put them in "
+            text += "`groups`."
+        else:
+            text += "their absolute values are pooled."
+        notes.append(Note("correlated", text, names=Names.of(correlated)))
     if result.method == "calibrated" and len(result.values) < 40:
         text = "Fewer than 40 models cannot give a 95% interval; this is their range."
         notes.append(Note("few_models", text))

@@ -74,8 +74,8 @@ def fit_notes(design: Design, fit: Fit) -> list[Note]:
         )
         notes.append(Note("few events", template, what=what, count=count, n_slopes=n_slopes))
     template = (
-        "{name} all but determines the outcome: probable leakage. Leave it out if it was "
-        "recorded after baseline."
+        "{name} predicts the outcome almost perfectly on its own, which suggests leakage. Leave "
+        "it out if it was recorded after baseline, or helped to define the outcome."
     )
     notes += [Note("leakage", template, name=Names.of(name)) for name in _leaks(design, count)]
     return notes + ([] if fit.separated else hazard_notes(design, fit.params))

@@ -527,7 +527,9 @@ def test_patients_are_a_factor_only_on_request():
 def test_a_function_stays_unless_a_factor_says_it_all(data):
     table = data.assign(ward=np.arange(300) % 3, band=pd.cut(data.b, [0, 45, 55, 200]))
     table = table.assign(surgical=table.ward == 1, either=(data.group == "q") | (data.flag == 1))
-    assert {"ward", "surgical", "band", "either"} <= set(variables(table))
+    encoder = sv.fit_regression(table, "y", quiet=True).encoder
+    assert (encoder.sources("ward"), encoder.sources("b")) == (["ward", "surgical"], ["b", "band"])
+    assert "either" in encoder.variables
     assert "surgical" not in variables(table, categorical="ward")
 
 

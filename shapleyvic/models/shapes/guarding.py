@@ -116,8 +116,8 @@ class Guard:
         if must_explain and all(trial.p_value(other) < LEVEL for other in led):
             return False
         if search.blocks[key].choice is None:
-            self.bent.append(block.variable)
-        if block.variable in self.bent:
+            self.bent.append(key[0])
+        if key[0] in self.bent:
             block = replace(block, choice=Choice(_TWO_TESTS))
         search.trial, search.blocks = trial, search.blocks | {key: block}
         return True
