@@ -328,12 +328,19 @@ def stepped(seed, effect=1.5, n=800):
 
 
 def test_a_null_is_not_credited_with_a_step():
-    models = [fit(stepped(seed), "additive") for seed in range(20)]
+    models = [fit(stepped(seed)) for seed in range(20)]
     assert all(model.encoder.steps == {"age": 65} for model in models)
     # At a true 5%, more than 3 of 20 has a chance of 1.6%.
     assert sum(model.p_values()["drug"] < 0.05 for model in models) <= 3
     told = sv.fit_regression(stepped(0), formula="y ~ age + I(age >= 65) + drug", quiet=True)
     assert models[0].p_values()["drug"] == pytest.approx(told.p_values()["drug"])
+
+
+def test_no_pair_stands_in_for_a_step_and_a_paired_number_keeps_one():
+    table = stepped(0, n=8000).assign(sex=np.arange(8000) % 2)
+    model = fit(table.assign(y=table.y + 0.03 * table.age * table.sex))
+    assert (model.encoder.steps, model.encoder.pairs) == ({"age": 65}, ["age:sex"])
+    assert model.p_values()["drug"] > 0.05
 
 
 def test_a_step_needs_a_jump_in_the_outcome_and_no_column_that_is_the_step():

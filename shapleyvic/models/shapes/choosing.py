@@ -79,13 +79,14 @@ def choose_shapes(
         return encoder, design, []
     columns = encoder.schema.read(frame.iloc[design.positions], [])
     search = _start(encoder, design, columns)
+    guard = Guard(search, held)
     if shaping.shapes != "linear":
         search.bend()
+        guard.allow_steps()
     if shaping.shapes == "auto":
         search.pair(held)
-    guard = Guard(search)
     if shaping.shapes != "linear":
-        guard.protect([name for name in search.unpaired_numbers() if name not in held])
+        guard.allow_curves()
     if held:
         search.hold(held)
     blocks = list(search.blocks.values())

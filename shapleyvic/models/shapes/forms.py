@@ -35,6 +35,10 @@ class Forms:
     wide: list[Part] = field(default_factory=list)
     middle: tuple[float, float] = (0.0, 0.0)
 
+    @property
+    def has_step(self) -> bool:
+        return any("step" in curve.tree[-1] for curve in self.curves)
+
     def stepped(self, step: float) -> "Forms":
         """The same forms, and first a straight one, each with a jump at a value."""
         assert self.straight is not None

@@ -1,5 +1,6 @@
 """Fuller forms for numbers that other columns follow, once the outcome has had its say."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,7 @@ from shapleyvic.data.blocks import Block, Choice
 from shapleyvic.models.shapes.allowance import LEVEL, PRICE
 from shapleyvic.models.shapes.followers import Followers
 from shapleyvic.models.shapes.forms import with_step
-from shapleyvic.models.shapes.search import Search
+from shapleyvic.models.shapes.search import Changes, Search
 from shapleyvic.models.shapes.trials import Key, Trial
 
 # A form may miss a χ² of about its price. A column with this share of its variance in the missed
@@ -23,13 +24,14 @@ _TWO_TESTS = 2.0  # A line that is bent for a follower's sake was not picked for
 class Guard:
     """Changes a search's model. `bent` are the lines that it bent only for a follower's sake."""
 
-    def __init__(self, search: Search) -> None:
-        self.search, self.bent = search, list[str]()
+    def __init__(self, search: Search, barred: Collection[str]) -> None:
+        self.search, self.barred, self.bent = search, barred, list[str]()
         sample = search.empty.sample
         # Columns go together by chance too, and far more so among few clusters.
         count = sample.n_rows if sample.clusters is None else sample.n_units
         self.by_chance, self.per_term = 4 * np.log(len(search.blocks)) / count, PRICE / count
         self._known: tuple[Trial, Followers] | None = None
+        self._unfollowed: dict[str, Changes] = {}  # the blocks, when nothing followed a number
 
     @property
     def followers(self) -> Followers:
@@ -39,28 +41,40 @@ class Guard:
             self._known = trial, Followers(trial.terms, self.search.share)
         return self._known[1]
 
-    def protect(self, names: list[str]) -> None:
-        """Give each number a step, or a fuller curve, if a column follows what its form misses."""
-        search = self.search
-        if len(search.blocks) < 2:
-            return
-        for name in sorted(names, key=lambda name: search.blocks[name,].choice is None):
-            is_followed = self._is_followed(name)
+    def allow_steps(self) -> None:
+        """Give numbers their steps. This comes before the pairs, which could stand in for them."""
+        for name in self._numbers():
             # A line that paid for no curve misses little. A curve may miss much of a step.
-            if (is_followed or search.blocks[name,].choice) and self._allow_step(name):
-                is_followed = self._is_followed(name)
-            if is_followed:
+            if self.search.blocks[name,].choice or self._is_followed(name):
+                self._allow_step(name)
+
+    def allow_curves(self) -> None:
+        """Give each number a fuller curve, if a column follows what its present form misses."""
+        for name in self._numbers():
+            if self._is_followed(name):
                 self._allow_curve(name)
+
+    def _numbers(self) -> list[str]:
+        """Those that may change, curves first."""
+        search = self.search
+        names = [name for name in search.unpaired_numbers() if name not in self.barred]
+        names.sort(key=lambda name: search.blocks[name,].choice is None)
+        return names if len(search.blocks) > 1 else []
 
     def _fullest(self, name: str) -> np.ndarray:
         search = self.search
         return search.columns((name,), search.main(name, search.forms[name].wide[-1]))
 
     def _is_followed(self, name: str) -> bool:
+        if self._unfollowed.get(name) is self.search.blocks:
+            return False
         falls = self.followers.explained((name,), [self._fullest(name)])
-        return bool(falls.max() > max(_FOLLOWING, self.by_chance + self.per_term))
+        if falls.max() > max(_FOLLOWING, self.by_chance + self.per_term):
+            return True
+        self._unfollowed[name] = self.search.blocks
+        return False
 
-    def _allow_step(self, name: str) -> bool:
+    def _allow_step(self, name: str) -> None:
         """Let the effect jump where another column does, as a treatment does at its threshold.
 
         The outcome has no say in the place, so there is no search for a best cut to allow for.
@@ -70,20 +84,21 @@ class Guard:
         step, falls = smooth.sharpest_step(key, search.values[name], search.forms[name].middle)
         least = self.by_chance + 2 * self.per_term  # for its height and its place
         if not falls.max() > least:
-            return False
+            return
         present, forms = search.blocks[key], search.forms[name].stepped(step)
         part = with_step(present.parts[0], step) if present.choice else forms.curves[0]
         block = search.main(name, part)
         in_all = self.followers.explained(key, [search.columns(key, block)])
         if in_all.max() > np.log(_SAME_MEASUREMENT):
-            return False
-        if search.attempt({key: block}):
+            return
+        # A column that follows the step faintly is misled only by a large one.
+        led = smooth.beyond(falls, max(least, _FOLLOWING))
+        if search.attempt({key: block}, least=PRICE * _FOLLOWING / falls.max()):
             # The curve's bends may only have stood in for the step.
             search.improve([{key: search.main(name, part)} for part in forms.curves])
-        elif not self._adopt(key, block, smooth.beyond(falls, least), must_explain=True):
-            return False
+        elif not self._adopt(key, block, led, must_explain=True):
+            return
         search.forms[name] = forms
-        return True
 
     def _allow_curve(self, name: str) -> None:
         """Take the form that other columns follow best. A line must explain their effect away."""

@@ -61,7 +61,7 @@ class Search:
         options: dict[Key, list[Changes]] = {
             (name,): [{(name,): self.main(name, part)} for part in (None, *forms.curves)]
             for name, forms in self.forms.items()
-            if forms.curves and not self._pairs_with(name)
+            if forms.curves and not forms.has_step and not self._pairs_with(name)
         }
         for _ in range(passes):
             start = self.trial
@@ -205,15 +205,15 @@ class Search:
     def _pairs_with(self, name: str) -> set[Key]:
         return {key for key, block in self.blocks.items() if len(block.parts) > 1 and name in key}
 
-    def attempt(self, changes: Changes) -> bool:
-        """Fit a change, and keep it if it pays."""
+    def attempt(self, changes: Changes, least: float = -np.inf) -> bool:
+        """Fit a change, and keep it if it pays, and gains more than some least."""
         terms = {key: self.columns(key, block) for key, block in changes.items()}
         trial = self.trial.changed(terms)
         gain = trial.gain_over(self.trial, [key for key in changes if len(key) > 1] or [*changes])
         cost = self.cost(changes, terms)
         if trial.separated - self.trial.separated:
             cost = _SEPARATING * max(cost, self.price)
-        if not gain > cost:
+        if not gain > max(cost, least):
             return False
         self.trial, self.blocks = trial, self.blocks | changes
         return True
@@ -272,7 +272,8 @@ class Search:
         bent = main if main.choice else self.main(name, forms.curves[0])
         sides = [forms.straight] + [bent.parts[0]] * (bent.parts[0] != forms.straight)
         # The product of a skewed number as it stands would rest on its few largest values.
-        return line * (is_free and not forms.is_skewed) + [(bent, side) for side in sides]
+        may_straighten = is_free and not forms.is_skewed and not forms.has_step
+        return line * may_straighten + [(bent, side) for side in sides]
 
     def _pairings(self, key: Key) -> list[Changes]:
         if not self._fills_cells(key):
