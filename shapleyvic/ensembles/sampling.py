@@ -113,6 +113,7 @@ class Sampler:
         self.wald_radius = 0.0
         if optimum.sandwich is not None:
             self.wald_radius, self.whiten = confidence, np.linalg.inv(self.root)
+            self.simple_whiten = np.linalg.inv(np.linalg.cholesky(optimum.sandwich.model_based))
             share = 0.0 if self.ranking else settings.loss_share(optimum)
             self.radius = share * optimum.residual_deviance
 
@@ -181,10 +182,15 @@ class Sampler:
         if self.ranking:
             params, ranks_well = self.ranking.judge(*task)
         ratios = self.loss_ratios(params)
-        fits_well = (ratios - 1) * self.optimum.residual_deviance <= self.radius
+        excess = (ratios - 1) * self.optimum.residual_deviance
+        fits_well = excess <= self.radius
         if self.wald_radius:
-            distances = np.sum(((params - self.optimum.params) @ self.whiten.T) ** 2, axis=1)
-            fits_well |= distances <= self.wald_radius
+            steps = params - self.optimum.params
+            distances = np.sum((steps @ self.whiten.T) ** 2, axis=1)
+            # Wald's distance takes the deviance for a parabola. Near separation it rises far more
+            # steeply on one side, and the distance grows by as much.
+            parabola = np.sum((steps @ self.simple_whiten.T) ** 2, axis=1)
+            fits_well |= distances * np.maximum(excess / parabola, 1) <= self.wald_radius
         return params, ratios, (fits_well | ranks_well) & np.isfinite(ratios)
 
 

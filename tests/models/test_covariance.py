@@ -114,6 +114,14 @@ def test_the_models_spread_as_the_design_says():
     assert 0.98 * edge < distances.max() < 1.0001 * edge
 
 
+def test_a_variable_that_nearly_separates_keeps_its_importance():
+    """Old cars have no airbag to deploy. Wald's region alone holds models that say they all do."""
+    roles = {"survey_weights": "weight", "cluster": "psu", "n_models": 60, "quiet": True}
+    result = sv.analyze(CRASHES, formula="deploy ~ frontal + sex + rcs(yearVeh, 5)", **roles)
+    assert result.significant[0] == "yearVeh"
+    assert result.values["yearVeh"].min() > 0.5 * result.values["yearVeh"].max()
+
+
 def test_selection_charges_each_parameter_its_design_effect():
     data = hospitals(40, 30, 6)
     model, plain = fitted(data, "y", cluster="site"), fitted(data, "y", ["a", "b"])
