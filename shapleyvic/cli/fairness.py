@@ -12,8 +12,8 @@ from shapleyvic.notes import Note
 
 @click.command()
 @options.table
-@options.together(options.outcome, options.predictors, options.exclude, options.categorical)
-@options.together(options.event, options.time, options.missing)
+@options.roles
+@options.design
 @click.option("--horizon", type=float, help="Judge risks by this time, in the units of --time.")
 @options.names_option("--sensitive", required=True, help="The columns that define the groups.")
 @options.cuts(help="Bands of a sensitive number, such as age=40,65. Default: thirds.")
@@ -57,11 +57,10 @@ def fairness(
     import pandas as pd
 
     import shapleyvic as sv
-    from shapleyvic.data.sample import Sample
-    from shapleyvic.families import learn_outcome
     from shapleyvic.files.writing import with_index
     from shapleyvic.models.evaluation import check_threshold
     from shapleyvic.models.predictor import require_event_by
+    from shapleyvic.models.prepare import prepare
 
     options.protect([given["file"], given["labels"]], [plot, plot_groups, report])
     labels = options.pop_labels(given)
@@ -72,13 +71,21 @@ def fairness(
     check_threshold(settings["threshold"])
     data, keywords = options.load(given)
     sensitive = [options.as_in_header(name, data) for name in sensitive]
-    outcome = learn_outcome(
-        data, keywords["outcome"], event=keywords.get("event"), time=keywords.get("time")
-    )
+    # The whole table's sample knows its clusters, named or found, and so keeps them whole.
+    sampling = ("method", "epsilon", "n_models", "seed")
+    roles = {key: value for key, value in keywords.items() if key not in sampling}
+    design = prepare(data, exclude=exclude, **roles).design
+    outcome = design.outcome
     require_event_by(outcome, settings.get("horizon"), "A fairness audit")
-    quarters = Sample.of(outcome.encode(data)).folds(4, keywords["seed"])
+    quarters = [design.positions[rows] for rows in design.sample.folds(4, keywords["seed"])]
     train, held_out = (data.iloc[np.union1d(*pair)] for pair in (quarters[:2], quarters[2:]))
 
+    # Half of a survey may leave a stratum with one unit. Pooling the strata errs on the safe side.
+    if stratum := keywords.pop("survey_strata", None):
+        if keywords.get("cluster"):
+            keywords["cluster"] = [*keywords["cluster"], stratum]
+        if stratum not in keywords.get("predictors", ()):
+            exclude = [*(exclude or ()), stratum]
     result = sv.analyze(train, exclude=exclude, **keywords)
     output.show_notes(result.notes)
     check = sv.fairness.check(result, sensitive)

@@ -154,6 +154,16 @@ exposure = click.option(
 roles = together(
     outcome, predictors, exclude, categorical, event, follow_up, family, exposure, missing
 )
+design = together(
+    click.option("--weights", metavar="COLUMN", help="Frequency weights."),
+    names_option(
+        "--cluster",
+        help="What rows were sampled together, such as a patient's visits. Default: an identifier "
+        "that repeats; False for none.",
+    ),
+    click.option("--survey-weights", metavar="COLUMN", help="Survey or propensity weights."),
+    click.option("--survey-strata", metavar="COLUMN", help="The strata of a survey."),
+)
 model_form = together(
     names_option("--order", help="An ordinal outcome's labels, from lowest to highest."),
     click.option("--link", type=click.Choice(["logit", "probit"]), help="For an ordinal outcome."),
@@ -177,14 +187,7 @@ model_form = together(
         metavar="NAME=A,B,…",
         help="Treat these columns as one variable. May be repeated.",
     ),
-    click.option("--weights", metavar="COLUMN", help="Frequency weights."),
-    names_option(
-        "--cluster",
-        help="What rows were sampled together, such as a patient's visits. Default: an identifier "
-        "that repeats; False for none.",
-    ),
-    click.option("--survey-weights", metavar="COLUMN", help="Survey or propensity weights."),
-    click.option("--survey-strata", metavar="COLUMN", help="The strata of a survey."),
+    design,
 )
 
 method = homonym(

@@ -337,3 +337,14 @@ def test_command(tmp_path):
     assert small.exit_code == 0
     assert "60 or more" in small.stdout
     assert "No search" in small.stderr
+
+
+def test_the_command_keeps_a_surveys_clusters_whole(tmp_path):
+    rows = np.arange(1200)
+    survey = TRAIN[:1200].assign(area=rows // 50 % 2, region=rows // 100, w=1 + rows % 3 / 2)
+    survey.to_csv(tmp_path / "survey.csv", index=False)
+    design = ["--cluster", "area", "--survey-strata", "region", "--survey-weights", "w"]
+    base = ["fairness", str(tmp_path / "survey.csv"), "--outcome", "y", "--n-models", "30"]
+    run = CliRunner().invoke(main, [*base, *design, "--sensitive", "race", "--format", "json"])
+    assert run.exit_code == 0, run.output
+    assert "With only 12 clusters" in run.stderr
