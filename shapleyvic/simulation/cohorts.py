@@ -219,6 +219,8 @@ SCENARIOS = (
     Scenario("125 clusters", clusters=125),
     Scenario("informative weights", informative_weights=True),
     Scenario("informative weights, Cox", family="cox", informative_weights=True),
+    Scenario("informative weights, counts", family="count", informative_weights=True),
+    Scenario("informative weights, four classes", family="nominal", informative_weights=True),
     Scenario("informative weights, 20 clusters", 1000, clusters=20, informative_weights=True),
     *(Scenario(twist, 800, twist=twist) for twist in TWISTS),
     *(Scenario(name, correlation=0.5, n_null=10, model=name) for name in LEARNERS),
