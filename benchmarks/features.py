@@ -27,6 +27,7 @@ print(time.perf_counter() - start, peak, file=sys.stderr)
 """
 SIZES = (2_000, 40_000)
 WARM_SECONDS = 5  # Beside a longer call, imports hardly count.
+SLOW = {"boosting"}  # Timed on the large table only when asked for by name.
 DOWN = ["creatinine", "lactate", "bmi"]
 RULES = {"change": DOWN, "directions": dict.fromkeys(DOWN, "down")}
 SERIES = "people.csv --outcome ill --series readings.csv --person person --series-time time"
@@ -203,14 +204,17 @@ def main(words, sizes, interfaces):
     rows = {name: {"Feature": name} for name in names}
     with tempfile.TemporaryDirectory() as top:
         states = [prepared(n, Path(tempfile.mkdtemp(dir=top))) for n in sizes]
-        for name, state in product(names, states) if "python" in interfaces else ():
+        jobs = [
+            (x, s) for x, s in product(names, states) if words or s is states[0] or x not in SLOW
+        ]
+        for name, state in jobs if "python" in interfaces else ():
             call, size = partial(FEATURES[name][0], state), f"{len(state.data):,}"
             seconds = measure(call, 1, warm_up=False).wall
             if state is states[0] and seconds < WARM_SECONDS:  # Imports come with the first call.
                 seconds = measure(call, 1, warm_up=False).wall
             rows[name][f"Python, {size} rows"] = float(f"{seconds:.2g}")
             print(name, size, f"{seconds:.2f} s", file=sys.stderr, flush=True)
-        for name, state in product(names, states) if "command" in interfaces else ():
+        for name, state in jobs if "command" in interfaces else ():
             if command := FEATURES[name][1]:
                 seconds, peak = whole_process(command, state.folder)
                 rows[name][f"Command, {len(state.data):,} rows"] = seconds

@@ -1,6 +1,6 @@
 """A bootstrap and a validation on one dask worker process, and on two. Keep the machine quiet.
 
-"Here" is the CPU time of this process, with the scheduler: the part that more workers cannot share.
+"Here" is the CPU time of this process, with the scheduler, which takes a share of the two cores.
 """
 
 import sys
@@ -14,11 +14,11 @@ from benchmarks.features import ward
 from benchmarks.timing import measure, show
 
 
-def main(n_rows: int = 10_000) -> None:
+def main(n_rows: int = 2_000) -> None:
     warnings.simplefilter("ignore", sv.DataNote)
     result = sv.analyze(ward(n_rows), "died")
     jobs = {
-        "`bootstrap`": (partial(sv.simulation.bootstrap, result), 20),
+        "`bootstrap`": (partial(sv.simulation.bootstrap, result), 40),
         "`validate`, with backward selection": (partial(sv.validate, sv.backward(result)), 200),
     }
     timings = {}

@@ -29,6 +29,8 @@ Answer = TypeVar("Answer")
 
 _CONNECT_SECONDS = 10
 _POLL_SECONDS = 0.1
+# The scheduler spends milliseconds on each batch. With this many, the last idles a thread for 5%.
+_BATCHES_PER_THREAD = 20
 _monitor: ContextVar["Monitor | None"] = ContextVar("monitor", default=None)
 # Set inside a task, to the events that tell it to give up.
 _task_stops: ContextVar[tuple[threading.Event, ...] | None] = ContextVar("stops", default=None)
@@ -206,7 +208,9 @@ def run(
         elif (client := _active_client()) is None or local:
             _on_threads(function, tasks, shared, accept, stops)
         else:
-            _on_cluster(client, function, tasks, shared, accept, stops)
+            # Whoever hears of each answer, as a checkpoint does, should not wait for a batch.
+            size = 1 if on_answer else _batch_size(client, len(tasks))
+            _on_cluster(client, function, tasks, size, shared, accept, stops)
     return [answers[number] for number in range(len(tasks))]
 
 
@@ -330,16 +334,26 @@ def _on_threads(
         pool.shutdown(wait=False)
 
 
+def _batch_size(client: Any, n_tasks: int) -> int:
+    if n_tasks < 2 * _BATCHES_PER_THREAD:
+        return 1
+    # A cluster that grows on demand may have no workers yet.
+    threads = sum(client.nthreads().values()) or n_tasks
+    return max(n_tasks // (_BATCHES_PER_THREAD * threads), 1)
+
+
 def _on_cluster(
     client: Any,
     function: Callable[..., Answer],
     tasks: Sequence[Any],
+    size: int,
     shared: Any,
     accept: Callable[[int, Answer], None],
     stops: tuple[threading.Event, ...],
 ) -> None:
     held = _hold(client, shared)
-    futures = [client.submit(partial(_on_worker, function, t), *held, pure=False) for t in tasks]
+    batches = [list(tasks[at : at + size]) for at in range(0, len(tasks), size)]
+    futures = [client.submit(partial(_on_worker, function, x), *held, pure=False) for x in batches]
     ended: SimpleQueue[int] = SimpleQueue()
     for number, future in enumerate(futures):
         future.add_done_callback(partial(lambda number, _: ended.put(number), number))
@@ -352,20 +366,21 @@ def _on_cluster(
             except Empty:
                 continue
             numbers += [ended.get() for _ in range(ended.qsize())]
-            for number, answer in zip(
+            for number, answers in zip(
                 numbers, client.gather([futures[n] for n in numbers]), strict=True
             ):
-                accept(number, answer)
+                for at, answer in enumerate(answers, number * size):
+                    accept(at, answer)
             waiting -= len(numbers)
     finally:
         client.cancel(futures)
 
 
 def _on_worker(
-    function: Callable[[Any, Task], Answer], task: Task, shared: object, *bundles: Columns
-) -> Answer:
+    function: Callable[[Any, Task], Answer], batch: list[Task], shared: object, *bundles: Columns
+) -> list[Answer]:
     whole = shared.whole(*bundles) if isinstance(shared, Parcel) else shared
-    return _as_task(function, whole, task)
+    return [_as_task(function, whole, task) for task in batch]
 
 
 def _hold(client: Any, shared: Any) -> list[Any]:

@@ -76,3 +76,7 @@ def test_a_task_that_holds_the_only_worker(client, asks_for_the_client):
 def test_tasks_that_fill_a_local_scheduler(scheduler):
     with dask.config.set(scheduler=scheduler, num_workers=2):
         assert dask.compute(*(dask.delayed(powers)() for _ in range(4))) == (POWERS,) * 4
+
+
+def test_many_tasks_travel_in_batches_and_return_in_order(client):
+    assert parallel.run(pow, range(103), 2) == [2**n for n in range(103)]

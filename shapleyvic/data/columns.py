@@ -281,7 +281,7 @@ def _finite(column: Column) -> Column:
 
 def _parse_numbers(labels: Sequence[str], booleans: bool = False) -> np.ndarray:
     texts = [label_key(label) for label in labels] if booleans else list(labels)
-    return pd.to_numeric(pd.Series(texts, dtype=object), errors="coerce").to_numpy(dtype=float)
+    return np.asarray(pd.to_numeric(np.array(texts, dtype=object), errors="coerce"), float)
 
 
 def _read_factor(series: pd.Series, known: Sequence[str]) -> Column:

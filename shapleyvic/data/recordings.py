@@ -71,7 +71,9 @@ def holds_series(column: pd.Series) -> bool:
     """Whether a column's cells are recordings, or arrays of evenly spaced readings."""
     if column.dtype != np.dtype(object):
         return False
-    known = column.to_numpy()[:1] if column.iloc[:1].notna().all() else column.dropna().to_numpy()
+    known = column.to_numpy()[:1]
+    if pd.isna(known).any():
+        known = column.dropna().to_numpy()
     return bool(len(known)) and isinstance(known[0], Recording | np.ndarray | list)
 
 

@@ -231,8 +231,7 @@ class EstimatorPredictor(Predictor):
         """Each transformer of a leading `ColumnTransformer` with its columns, or else the whole."""
         whole = [("", self.estimator, self.columns)]
         branches = getattr(_steps(self.estimator)[0], "transformers_", whole)
-        names = pd.Series(self.names, self.names)
-        return [(step, _chosen(names, keys)) for _, step, keys in branches if step != "drop"]
+        return [(step, _chosen(self.names, keys)) for _, step, keys in branches if step != "drop"]
 
 
 def check_fitted(model: object) -> None:
@@ -265,8 +264,11 @@ def _steps(model: Any) -> list[Any]:
     return [inner for step in steps for inner in _steps(step)] or [model]
 
 
-def _chosen(names: pd.Series, keys: Any) -> list[str]:
+def _chosen(columns: tuple[str, ...], keys: Any) -> list[str]:
     """The columns that a `ColumnTransformer` means by names, positions, a mask or a slice."""
+    if isinstance(keys, list) and all(isinstance(key, str) for key in keys):
+        return keys
+    names = pd.Series(columns, columns)
     given = [keys.start, keys.stop] if isinstance(keys, slice) else np.atleast_1d(keys).tolist()
     chosen = keys if isinstance(keys, slice) else given
     by_name = any(isinstance(key, str) for key in given)
