@@ -13,7 +13,7 @@ import pandas as pd
 
 import shapleyvic as sv
 from benchmarks.timing import measure, show
-from shapleyvic.importance.game import make_game
+from shapleyvic.importance.game import GridGames
 
 N_MODELS, N_TRAINING = 250, 4494
 OPERATIONS_PER_ROW = 33  # 7 to place a row on both sides, and 13 for the moments of each
@@ -166,7 +166,7 @@ def kernel_cost(training, test):
     sizes, seconds = [len(test) // 2, len(test)], []
     for size in sizes:
         design = ensemble.regression.encoder.design(test[:size], [])
-        game = make_game(design, ensemble.params, exact=False)
+        game = GridGames(design, ensemble.params, exact=False)(ensemble.params)
         walk = partial(game.walk, slice(0, N_MODELS), members)
         seconds.append(measure(walk, 15).cpu / steps.size)
     per_row, fixed = np.polyfit(sizes, seconds, 1) * 1e9

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -105,7 +106,7 @@ class Design:
 
     def collapse(self) -> "Design":
         """Merge identical rows into frequencies, which makes tables of flags and factors tiny."""
-        return self._merged(self._twins())
+        return self._merged(self._twins)
 
     def summed(self) -> "Design":
         """Merge identical rows even across clusters, strata and survey weights.
@@ -116,7 +117,7 @@ class Design:
             return self.collapse()
         rows = replace(self.sample, sampling_weights=None, clusters=None, strata=None)
         plain = replace(self, sample=rows)
-        twins = plain._twins()
+        twins = plain._twins
         merged = plain._merged(twins)
         if self.sample.sampling_weights is None:
             return merged
@@ -129,6 +130,7 @@ class Design:
         firsts = np.flatnonzero(np.diff(np.maximum.accumulate(twins), prepend=-1))
         return self.take(firsts, np.bincount(twins, self.sample.frequencies))
 
+    @cached_property
     def _twins(self) -> np.ndarray:
         """A number for each row that identical ones share, from 0 in order of appearance."""
         about = self.sample.columns()

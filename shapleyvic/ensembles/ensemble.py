@@ -210,6 +210,7 @@ def draw_ensemble(prepared: Prepared, settings: Settings) -> Ensemble:
             if settings.criterion == "loss" and not each.sample.is_simple:
                 likelihood = likelihood_of(each.summed())
             sampler = Sampler(likelihood, fits[-1], settings)
+            sampler.screen(likelihood)
             widest = widest or sampler.tune()
             draws.append(sampler.draw(count, rng, widest))
     return Ensemble(

@@ -10,8 +10,9 @@ from scipy.special import chdtr, chdtri
 from shapleyvic import parallel
 from shapleyvic.data.limits import MAX_MODELS
 from shapleyvic.ensembles.ranking_criteria import RankingCriterion
+from shapleyvic.ensembles.screening import Screen, screen_for
 from shapleyvic.errors import DataError, check_choice, check_seed
-from shapleyvic.families.likelihood import Likelihood
+from shapleyvic.families.likelihood import Likelihood, Penalised
 from shapleyvic.models.fitting import Fit, objective
 
 METHODS = ("calibrated", "published")
@@ -24,6 +25,7 @@ Epsilon = float | Literal["auto"]
 _KEPT = 0.75
 _KEPT_SLACK = 0.05
 _PILOT_DRAWS = 200
+_SCREEN_CHECKS = 12
 _MOST_DRAWS_PER_MODEL = 50
 _TASK_CELLS = 4_000_000  # rows × models
 
@@ -96,9 +98,9 @@ class Sampler:
 
     def __init__(self, likelihood: Likelihood, optimum: Fit, settings: Settings) -> None:
         self.optimum = optimum
-        self.problem = objective(likelihood, optimum)
+        self.problem: Likelihood | Penalised | Screen = objective(likelihood, optimum)
         self.size = len(optimum.params)
-        self.models_per_task = max(32, _TASK_CELLS // len(likelihood.design.y))
+        self.models_per_task = _models_per_task(len(likelihood.design.y))
         self.root = np.linalg.cholesky(optimum.covariance)
         self.design_effect = float(optimum.design_effects().mean())
         calibrated = settings.method == "calibrated"
@@ -116,6 +118,19 @@ class Sampler:
             self.simple_whiten = np.linalg.inv(np.linalg.cholesky(optimum.sandwich.model_based))
             share = 0.0 if self.ranking else settings.loss_share(optimum)
             self.radius = share * optimum.residual_deviance
+
+    def screen(self, likelihood: Likelihood) -> None:
+        """From now on, judge a large table's draws by a few of its rows, if those will do."""
+        normals = np.random.default_rng(0).standard_normal((_SCREEN_CHECKS, self.size))
+        steps = normals / np.linalg.norm(normals, axis=1, keepdims=True) @ self.root.T
+        at_edge = self.optimum.params + np.sqrt(self._reach()) * steps
+        if not self.ranking and (screen := screen_for(likelihood, self.optimum, at_edge)):
+            self.problem, self.models_per_task = screen, _models_per_task(screen.n_rows)
+
+    def _reach(self) -> float:
+        """About the largest squared distance of a kept model, in standard errors."""
+        guess = 0.05 * self.optimum.residual_deviance if self.ranking else 0.0
+        return max(self.wald_radius, max(self.radius, guess) / self.design_effect)
 
     def draw(self, n_models: int, rng: np.random.Generator, widest: float) -> Draws:
         """Draw until exactly `n_models` are kept."""
@@ -144,9 +159,7 @@ class Sampler:
         normals = np.random.default_rng(0).standard_normal((_PILOT_DRAWS // 2, self.size + 2))
         normals = np.vstack([normals, -normals])
         fractions = np.tile(_midpoints(_PILOT_DRAWS // 2), 2)
-        guess = 0.05 * self.optimum.residual_deviance if self.ranking else 0.0
-        radius = max(self.wald_radius, max(self.radius, guess) / self.design_effect)
-        widest = _widest_for(radius, self.size)
+        widest = _widest_for(self._reach(), self.size)
         too_narrow, too_wide = 0.0, np.inf
         for _ in range(20):
             share = self._judge(normals, fractions, widest).kept.mean()
@@ -192,6 +205,10 @@ class Sampler:
             parabola = np.sum((steps @ self.simple_whiten.T) ** 2, axis=1)
             fits_well |= distances * np.maximum(excess / parabola, 1) <= self.wald_radius
         return params, ratios, (fits_well | ranks_well) & np.isfinite(ratios)
+
+
+def _models_per_task(n_rows: int) -> int:
+    return max(32, _TASK_CELLS // n_rows)
 
 
 def _midpoints(count: int) -> np.ndarray:

@@ -87,6 +87,10 @@ class LogisticLikelihood(Likelihood):
         residual = weights * (y - risk)
         return np.append(residual.sum(), residual @ x), weighted_gram(x, weights * variance)
 
+    def score(self, params: np.ndarray) -> np.ndarray:
+        residual = self.design.weights * (self.design.y - self.risks(params)[0])
+        return np.append(residual.sum(), residual @ self.design.x)
+
     def row_scores(self, params: np.ndarray) -> np.ndarray:
         return with_intercept(self.design.x) * (self.design.y - self.risks(params)[0])[:, None]
 

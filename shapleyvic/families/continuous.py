@@ -69,6 +69,8 @@ class Continuous(Family):
 class LeastSquares(Likelihood):
     """The deviance is the residual sum of squares."""
 
+    is_quadratic = True
+
     def null_leading(self) -> np.ndarray:
         return np.array([np.average(self.design.y, weights=self.design.weights)])
 

@@ -126,6 +126,10 @@ class PoissonLikelihood(Likelihood):
         residual = weights * (self.design.y - means)
         return np.append(residual.sum(), residual @ x), weighted_gram(x, weights * means)
 
+    def score(self, params: np.ndarray) -> np.ndarray:
+        residual = self.design.weights * (self.design.y - self.means(params))
+        return np.append(residual.sum(), residual @ self.design.x)
+
     def row_scores(self, params: np.ndarray) -> np.ndarray:
         return with_intercept(self.design.x) * (self.design.y - self.means(params))[:, None]
 

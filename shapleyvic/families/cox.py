@@ -182,6 +182,11 @@ class PartialLikelihood(Likelihood):
             information *= np.outer(varies, varies)
         return self.death_sum - expected @ x, information
 
+    def score(self, params: np.ndarray) -> np.ndarray:
+        hazards = self._hazards(params[None])[0][0]
+        expected = hazards * self._while_at_risk(1 / self._efron(hazards))
+        return self.death_sum - expected @ self.design.x
+
     def row_scores(self, params: np.ndarray) -> np.ndarray:
         """Score residuals, as in Therneau and Grambsch (2000), section 4.5."""
         x, y = self.design.x, self.events

@@ -20,6 +20,7 @@ class Likelihood(ABC):
 
     # Whether only the mean is modelled, so that even a simple sample needs a sandwich covariance.
     is_quasi: ClassVar[bool] = False
+    is_quadratic: ClassVar[bool] = False  # and so costs nothing more on more rows
 
     def __init__(self, design: Design, n_leading: int) -> None:
         self.design, self.n_leading = design, n_leading
@@ -36,6 +37,10 @@ class Likelihood(ABC):
     @abstractmethod
     def derivatives(self, params: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The score and the information matrix."""
+
+    def score(self, params: np.ndarray) -> np.ndarray:
+        """The score alone, which most families can give much sooner."""
+        return self.derivatives(params)[0]
 
     @abstractmethod
     def row_scores(self, params: np.ndarray) -> np.ndarray:

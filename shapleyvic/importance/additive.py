@@ -1,7 +1,6 @@
 """The scale on which a model's terms add up, and the values of such a sum, from the kernel."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 from scipy.special import expit, logit
@@ -12,7 +11,7 @@ from shapleyvic.data.sample import Sample
 from shapleyvic.families import family_of
 from shapleyvic.families.cox import PartialLikelihood
 from shapleyvic.importance.closed_form import linear_values
-from shapleyvic.importance.game import make_game
+from shapleyvic.importance.game import GridGames
 from shapleyvic.importance.precision import Values
 from shapleyvic.importance.sampled_game import SampledValues
 from shapleyvic.importance.shapley import shapley_values
@@ -147,5 +146,5 @@ def _kernel_values(
     seed: int,
     baseline: PartialLikelihood | None = None,
 ) -> Values:
-    lay_out = partial(make_game, rows, exact=tolerance < 1e-3, baseline=baseline)
+    lay_out = GridGames(rows, params, tolerance < 1e-3, baseline)
     return shapley_values(lay_out, _params(rows, leading), tolerance, seed)

@@ -11,11 +11,15 @@ from itertools import pairwise
 import numpy as np
 
 from shapleyvic.data.design import Design
+from shapleyvic.data.thinning import Thinning
 from shapleyvic.families import family_of, likelihood_of
 from shapleyvic.families.family import Loss
 from shapleyvic.importance.measuring import flag_overlap, with_overlap, without_overlap
 from shapleyvic.importance.quadratic import product_limits
-from shapleyvic.importance.score_path import PLACES, Profile, along_path
+from shapleyvic.importance.score_path import Profile, along_path, mean_response
+
+# Past the first, a sample of the second size gives an interval's width, to about 1%.
+_MOST_ROWS, _THINNED_ROWS = 100_000, 40_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,21 +50,30 @@ def factors_of(
     slopes, fitted = params[n:], fitted[n:, n:]
     path, optimum = list(along_path(likelihood, params)), Profile.at(likelihood, params)
     score = np.mean([profile.score for profile in path], axis=0)
-    response = np.mean([at * each.information for at, each in zip(PLACES, path, strict=True)], 0)
+    response = mean_response(path)
 
     # A row moves the slopes, and the score directly; higher slopes then leave less of the score.
-    influence = np.zeros((len(sample), 2 * len(slopes)), order="F")
+    measured = likelihood
+    if sample.is_simple and len(sample) > _MOST_ROWS:
+        moves = np.sqrt(np.diag(fitted))[None]
+        measured = likelihood_of(Thinning(likelihood.design, moves).to(_THINNED_ROWS))
+    influence = np.zeros((len(measured.design.y), 2 * len(slopes)), order="F")
     on_slopes, on_score = np.hsplit(influence, 2)
     for profile in path:
-        on_score += profile.row_scores() / len(path)
+        on_score += profile.row_scores(measured) / len(path)
     on_score -= score / sample.weights.sum()
-    if held_out:
+    if not held_out:
+        to_slopes = np.linalg.pinv(optimum.information, hermitian=True)
+        on_slopes += optimum.row_scores(measured) @ to_slopes
+    if sample.is_simple:
+        covariance = (influence.T * measured.design.weights) @ influence
+    else:
         covariance = sample.covariance(influence)
+    if held_out:
         covariance[: len(slopes), : len(slopes)] = fitted
     else:
-        on_slopes += optimum.row_scores() @ np.linalg.pinv(optimum.information, hermitian=True)
         # Residuals are smaller than errors, by the share of the rows that the fit has used up.
-        covariance = sample.covariance(influence) / (1 - min(len(params) / sample.n_rows, 0.9))
+        covariance /= 1 - min(len(params) / sample.n_rows, 0.9)
     # A score is half a deviance's slope, as log loss is half a deviance and squared error a whole.
     unit = (2 if family_of(rows.outcome).loss is Loss.SQUARED_ERROR else 1) / sample.weights.sum()
     same = np.eye(len(slopes))

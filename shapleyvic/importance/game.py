@@ -94,46 +94,62 @@ def _coarsened(factor: float, game: Game) -> GridGame:
     return replace(game, coarseness=factor)
 
 
-def make_game(
-    rows: Design, params: np.ndarray, exact: bool, baseline: PartialLikelihood | None = None
-) -> GridGame:
-    """Lay out working parameters and rows. `baseline` is a Cox model's training likelihood."""
-    if (baseline is None) != (rows.time is None):
-        # The kernel checks no bounds, and would read cut points that a Cox model does not have.
-        raise ValueError("Rows with follow-up times need a baseline, and no others take one.")
-    if baseline is not None and rows.sample.baselines is not None:
-        rows, baseline = _within_strata(rows, baseline.design)
-    n_leading = params.shape[1] - rows.x.shape[1]
-    leading, slopes = params[:, :n_leading], np.ascontiguousarray(params[:, n_leading:])
-    far = _far_rows(rows.x, np.abs(slopes).max(axis=0))
-    if far.any():
-        rows = rows.take(np.argsort(far, kind="stable"))
-    n_on_grid = int((~far).sum())
-    centre = rows.x[:n_on_grid].mean(axis=0)
-    x = np.ascontiguousarray((rows.x - centre).T)
-    extremes = (
-        np.array([x[:, :n_on_grid].min(axis=1), x[:, :n_on_grid].max(axis=1)])[:, None] * slopes
-    )
-    bounds = np.column_stack([extremes.min(axis=0).sum(axis=1), extremes.max(axis=0).sum(axis=1)])
-    if np.ptp(bounds, axis=1).max() > _WIDEST_SPAN:
-        widest = rows.owner_of(np.ptp(extremes, axis=0).max(axis=0).argmax())
-        raise DataError(
-            f"{widest!r} moves the predictions too far to be explained. Leave "
-            "it out if it gives the outcome away; otherwise check that its units and missing-value "
-            "codes are those of the training rows."
+class GridGames:
+    """Rows that are laid out once, for the games of any models among the working `params`.
+
+    `baseline` is a Cox model's training likelihood.
+    """
+
+    def __init__(
+        self,
+        rows: Design,
+        params: np.ndarray,
+        exact: bool,
+        baseline: PartialLikelihood | None = None,
+    ) -> None:
+        if (baseline is None) != (rows.time is None):
+            # The kernel checks no bounds, and would read cut points that a Cox model does not have.
+            raise ValueError("Rows with follow-up times need a baseline, and no others take one.")
+        if baseline is not None and rows.sample.baselines is not None:
+            rows, baseline = _within_strata(rows, baseline.design)
+        far = _far_rows(rows.x, np.abs(params[:, -rows.n_slopes :]).max(axis=0))
+        if far.any():
+            rows = rows.take(np.argsort(far, kind="stable"))
+        n_on_grid, levels = int((~far).sum()), rows.y.astype(np.int64)
+        self._centre = rows.x[:n_on_grid].mean(axis=0)
+        x = np.ascontiguousarray((rows.x - self._centre).T)
+        self._extremes = np.array([x[:, :n_on_grid].min(axis=1), x[:, :n_on_grid].max(axis=1)])
+        self._link = links.LOGIT if rows.outcome.link == "logit" else links.PROBIT
+        if baseline is not None:
+            self._link = links.COX
+            levels[~baseline.exposed(rows.sample) & (levels == links.CENSORED)] = links.UNEXPOSED
+            levels[~baseline.has_events(rows.sample)] = links.UNEXPOSED
+        starts, weights = rows.starts.astype(np.int64), rows.weights / rows.weights.sum()
+        self._packed = PackedRows(x, starts, weights, levels, n_on_grid, *_patterns(x, starts))
+        self._rows, self._exact, self._baseline = rows, exact, baseline
+
+    def __call__(self, params: np.ndarray) -> GridGame:
+        rows, baseline = self._rows, self._baseline
+        leading, slopes = params[:, : -rows.n_slopes], params[:, -rows.n_slopes :].copy()
+        extremes = self._extremes[:, None] * slopes
+        bounds = np.column_stack(
+            [extremes.min(axis=0).sum(axis=1), extremes.max(axis=0).sum(axis=1)]
         )
-    shifts, levels = slopes @ centre, rows.y.astype(np.int64)
-    link = links.LOGIT if rows.outcome.link == "logit" else links.PROBIT
-    inner_cuts = -family_of(rows.outcome).leading_sign * leading - shifts[:, None]
-    if baseline is not None:
-        link, inner_cuts = links.COX, np.zeros((len(slopes), 2))
-        levels[~baseline.exposed(rows.sample) & (levels == links.CENSORED)] = links.UNEXPOSED
-        levels[~baseline.has_events(rows.sample)] = links.UNEXPOSED
-    infinity = np.full((len(slopes), 1), np.inf)
-    starts, weights = rows.starts.astype(np.int64), rows.weights / rows.weights.sum()
-    laid_out = PackedRows(x, starts, weights, levels, n_on_grid, *_patterns(x, starts))
-    cuts = np.hstack([-infinity, inner_cuts, infinity])
-    return GridGame(laid_out, link, exact, slopes, bounds, cuts, shifts, rows.sample, baseline)
+        if np.ptp(bounds, axis=1).max() > _WIDEST_SPAN:
+            widest = rows.owner_of(np.ptp(extremes, axis=0).max(axis=0).argmax())
+            raise DataError(
+                f"{widest!r} moves the predictions too far to be explained. Leave it out if it "
+                "gives the outcome away; otherwise check that its units and missing-value codes "
+                "are those of the training rows."
+            )
+        shifts = slopes @ self._centre
+        inner_cuts = -family_of(rows.outcome).leading_sign * leading - shifts[:, None]
+        infinity = np.full((len(slopes), 1), np.inf)
+        if baseline is not None:
+            inner_cuts = np.zeros((len(slopes), 2))
+        cuts = np.hstack([-infinity, inner_cuts, infinity])
+        models = slopes, bounds, cuts, shifts
+        return GridGame(self._packed, self._link, self._exact, *models, rows.sample, baseline)
 
 
 def _within_strata(rows: Design, training: Design) -> tuple[Design, PartialLikelihood]:
@@ -172,6 +188,8 @@ def _patterns(x: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray
         if stop - first < 3 and x.nbytes < _CACHE_BYTES:
             continue
         block = x[first:stop]
+        if len(np.unique(block[0, : 4 * PATTERNS])) > PATTERNS:
+            continue
         code, keys = pd.factorize(np.einsum("tr,t->r", block, np.sqrt(np.arange(len(block)) + 2)))
         if len(keys) <= PATTERNS:
             patterns[first:stop, code] = block

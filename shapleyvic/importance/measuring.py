@@ -1,7 +1,8 @@
 """Every model's Shapley values on the explanation rows, before any pooling."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from numbers import Real
 from typing import Any
 
@@ -20,10 +21,12 @@ from shapleyvic.families.cox import PartialLikelihood
 from shapleyvic.families.family import Loss
 from shapleyvic.families.likelihood import weighted_gram
 from shapleyvic.findings.protocol import Measurement
-from shapleyvic.importance.class_values import class_values
+from shapleyvic.importance.class_values import class_values, rough_class_games
 from shapleyvic.importance.closed_form import linear_values
+from shapleyvic.importance.coalitions import Game
 from shapleyvic.importance.count_game import CountGame
-from shapleyvic.importance.game import make_game
+from shapleyvic.importance.fewer_rows import Rows, on_fewer_rows
+from shapleyvic.importance.game import GridGames
 from shapleyvic.importance.pooling import reference_errors
 from shapleyvic.importance.precision import Values, relative_errors
 from shapleyvic.importance.shapley import shapley_values
@@ -139,20 +142,7 @@ def model_values(
             fitted_on = fitted_on and without_overlap(overlap, fitted_on)
         precision = tolerance, seed * len(runs) + number, with_row_sd
         with part(1 / (len(runs) - number)):
-            if loss is Loss.SQUARED_ERROR:
-                parts.append(linear_values(rows, params, with_row_sd))
-            elif loss is Loss.SOFTMAX:
-                parts.append(class_values(rows.summed(), params, *precision))
-            elif loss is Loss.POISSON:
-                parts.append(
-                    shapley_values(partial(CountGame.of, rows.summed()), params, *precision)
-                )
-            else:
-                baseline = PartialLikelihood(fitted_on) if is_cox else None
-                lay_out = partial(
-                    make_game, rows.summed(), exact=tolerance < 1e-3, baseline=baseline
-                )
-                parts.append(shapley_values(lay_out, params, *precision))
+            parts.append(_values(loss, rows, fitted_on, params, *precision))
     return Values(
         np.concatenate([each.values for each in parts]),
         np.concatenate([each.variances for each in parts]),
@@ -160,6 +150,37 @@ def model_values(
         if with_row_sd
         else None,
     )
+
+
+def _values(
+    loss: Loss,
+    rows: Design,
+    training: Design | None,
+    params: np.ndarray,
+    tolerance: float,
+    seed: int,
+    with_row_sd: bool,
+) -> Values:
+    """The values in the game of the `loss`."""
+    if loss is Loss.SQUARED_ERROR:
+        return linear_values(rows, params, with_row_sd)
+
+    @cache
+    def games_on(some: Rows) -> Callable[[np.ndarray], Game]:
+        if loss is Loss.POISSON:
+            return partial(CountGame.of, some.explained)
+        baseline = PartialLikelihood(some.training) if some.training else None
+        return GridGames(some.explained, params, tolerance < 1e-3, baseline)
+
+    def solve(some: Rows, left: float) -> Values:
+        if loss is Loss.SOFTMAX:
+            return class_values(some.explained, params, left, seed, with_row_sd)
+        return shapley_values(games_on(some), params, left, seed, with_row_sd)
+
+    play = (
+        rough_class_games() if loss is Loss.SOFTMAX else lambda some, models: games_on(some)(models)
+    )
+    return on_fewer_rows(play, solve, Rows(rows.summed(), training), params, tolerance, seed)
 
 
 def flag_overlap(rows: Design, flags: list[str]) -> np.ndarray | None:

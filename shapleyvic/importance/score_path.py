@@ -21,7 +21,6 @@ _ABSENT_CUT = 8.0  # stands in for the infinite cut point of a level that held-o
 class Profile:
     """The slopes' `score` and `information` at `params`, with the leading terms at their best."""
 
-    likelihood: Likelihood
     params: np.ndarray
     score: np.ndarray
     information: np.ndarray
@@ -34,11 +33,11 @@ class Profile:
         score, information = likelihood.derivatives(params)
         coupling = np.linalg.pinv(information[:n, :n]) @ information[:n, n:]
         projection = np.vstack([-coupling, np.eye(len(params) - n)])
-        return cls(likelihood, params, score @ projection, information[n:] @ projection, projection)
+        return cls(params, score @ projection, information[n:] @ projection, projection)
 
-    def row_scores(self) -> np.ndarray:
+    def row_scores(self, rows: Likelihood) -> np.ndarray:
         """(rows, slopes): each row's part of `score`, before its weight."""
-        return self.likelihood.row_scores(self.params) @ self.projection
+        return rows.row_scores(self.params) @ self.projection
 
 
 def along_path(likelihood: Likelihood, params: np.ndarray) -> Iterator[Profile]:
@@ -55,3 +54,17 @@ def path_gains(likelihood: Likelihood, params: np.ndarray) -> np.ndarray:
     mean_score = np.mean([profile.score for profile in along_path(likelihood, params)], axis=0)
     by_term = 2 * params[likelihood.n_leading :] * mean_score
     return np.add.reduceat(by_term, likelihood.design.slope_starts[:-1])
+
+
+def mean_response(path: list[Profile]) -> np.ndarray:
+    """How the mean score on the path falls as the slopes at its end rise."""
+    return np.mean([at * each.information for at, each in zip(PLACES, path, strict=True)], axis=0)
+
+
+def smooth_values(likelihood: Likelihood, centre: np.ndarray, params: np.ndarray) -> np.ndarray:
+    """(models, variables): the parts of the gain in log loss, for models near the `centre`."""
+    path, n, design = list(along_path(likelihood, centre)), likelihood.n_leading, likelihood.design
+    scores = np.mean([each.score for each in path], axis=0)
+    scores = scores - (params - centre)[:, n:] @ mean_response(path)
+    by_term = params[:, n:] * scores / design.weights.sum()
+    return np.add.reduceat(by_term, design.slope_starts[:-1], axis=1)

@@ -11,6 +11,7 @@ from shapleyvic.models.fitting import fit
 # One Newton step gives an upper bound on the loss, with an error of second order. So a refit is
 # saved where the deviance is quadratic to this share of the gain, and no table would show the rest.
 _QUADRATIC = 1e-4
+_SLOWEST = 0.25  # each step must promise less than this share of the fall that the last one did
 _NEGLIGIBLE = 0.002  # of the gain; a penalised fit is never quadratic, and may have many variables
 
 
@@ -31,12 +32,37 @@ def deviance_rises(likelihood: Likelihood, params: np.ndarray, gain: float) -> n
         pull = np.linalg.lstsq(inverse[np.ix_(span, span)], params[span])[0]
         starts[at] -= inverse[:, span] @ pull
         starts[at, span], quadratic[at] = 0, params[span] @ pull
-    rises = likelihood.deviances(starts) - likelihood.deviances(params[None])
+    best = likelihood.deviances(params[None])[0]
+    rises = likelihood.deviances(starts) - best
     settled = (np.abs(rises - quadratic) <= _QUADRATIC * gain) | (rises <= _NEGLIGIBLE * gain)
     for at in np.flatnonzero(~settled).tolist():
+        if (found := _by_chords(likelihood, starts[at], inverse, spans[at], gain)) is not None:
+            rises[at] = likelihood.deviances(found[None])[0] - best
+            continue
         start = np.delete(starts[at], spans[at]) if rises[at] < gain else None
         rises[at] = gain
         if others := design.variables[:at] + design.variables[at + 1 :]:
             reduced = likelihood_of(design.keep(others))
             rises[at] -= deviance_gain(reduced, fit(reduced, start).params)
     return rises.clip(0, gain)
+
+
+def _by_chords(
+    likelihood: Likelihood, start: np.ndarray, inverse: np.ndarray, span: np.ndarray, gain: float
+) -> np.ndarray | None:
+    """The optimum without the parameters in `span`, by steps that keep the full model's curvature.
+
+    They need no information matrix. None where they do not close in fast.
+    """
+    pulls = np.linalg.lstsq(inverse[np.ix_(span, span)], inverse[span])[0]
+    inverse, before = inverse - inverse[:, span] @ pulls, gain
+    inverse[span] = 0
+    while True:
+        with np.errstate(all="ignore"):
+            score = likelihood.score(start)
+            step = inverse @ score
+        if not 0 <= (promised := score @ step) < _SLOWEST * before:
+            return None
+        start, before = start + step, promised
+        if promised <= _QUADRATIC * gain:
+            return start

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import shapleyvic as sv
 from shapleyvic.ensembles.model_set import as_model_set
 from shapleyvic.families.cox import PartialLikelihood
-from shapleyvic.importance.game import make_game
+from shapleyvic.importance.game import GridGames
 from shapleyvic.models.adapting import as_predictor
 from shapleyvic.models.fitting import fit
 
@@ -97,4 +97,4 @@ def test_other_outcomes_take_no_horizon():
 
 def test_a_cox_game_needs_its_baseline(result):
     with pytest.raises(ValueError, match="baseline"):
-        make_game(result.ensemble.regression.design, result.ensemble.params, exact=True)
+        GridGames(result.ensemble.regression.design, result.ensemble.params, exact=True)

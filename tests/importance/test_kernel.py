@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import shapleyvic as sv
 from shapleyvic.importance import refining, shapley, walks
-from shapleyvic.importance.game import make_game
+from shapleyvic.importance.game import GridGames
 from shapleyvic.importance.walks import Scheme, enumerate_all
 
 ROLES = {
@@ -176,7 +176,7 @@ def near_twins(n=400):
 
 def test_permutations_average_to_the_exact_values():
     ensemble = sv.sample_models(near_twins(100), "y", ["x0", "twin", "x1", "x2", "x6"], n_models=2)
-    game = make_game(ensemble.regression.design, ensemble.params, exact=True)
+    game = GridGames(ensemble.regression.design, ensemble.params, exact=True)(ensemble.params)
     found = walks.contributions(game, Scheme(0, 2), 2, range(2000))[0]
     exact = enumerate_all(game, range(2))
     assert (np.abs(found.mean(axis=1) - exact) <= 4 * found.std(axis=1) / 2000**0.5 + 1e-12).all()

@@ -1,0 +1,97 @@
+"""The values on a large table, from a few thousand of its rows.
+
+Two corrections make up for the rest. The smooth stand-in for a value (`score_path.py`) is known on
+all rows for every model, and takes up nine tenths of the gap. The mean model, played on all rows,
+takes up most of what is left. A trial on a few models measures the error that remains.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+from math import sqrt
+
+import numpy as np
+
+from shapleyvic.data.design import Design
+from shapleyvic.data.thinning import Thinning
+from shapleyvic.families import likelihood_of
+from shapleyvic.importance.coalitions import Game
+from shapleyvic.importance.polynomial import draw_coalitions, fit_values, likely_products
+from shapleyvic.importance.precision import SHARED_MARGIN, Values, loads, relative_errors
+from shapleyvic.importance.refining import first_count
+from shapleyvic.importance.score_path import smooth_values
+from shapleyvic.importance.walks import worths
+
+_SIZES = 3000, 10_000, 30_000, 100_000
+_LEAST_THINNING = 2.5  # a smaller saving would not repay the trial
+_FINER = 4  # times the rows judge a sample; their own error only adds to the one reported
+_TRIAL_MODELS = 20  # they give the error, and the spread between models, to within a sixth
+_FOR_ROWS = 0.5  # of the variance allowed; with it, an interval still widens by under 5%
+_LEAST_MODELS = 100  # with fewer, the trial costs what it saves
+_STREAM = 99  # apart from those of `refining.py`
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """The rows to explain on and, for a Cox model, those that give its baseline hazard."""
+
+    explained: Design
+    training: Design | None = None
+
+
+def on_fewer_rows(
+    play: Callable[[Rows, np.ndarray], Game],
+    solve: Callable[[Rows, float], Values],
+    rows: Rows,
+    params: np.ndarray,
+    tolerance: float,
+    seed: int,
+) -> Values:
+    """`solve` to a tolerance, on the fewest rows that allow it. `play` lays out a trial's game."""
+    n_rows, n_variables = len(rows.explained.y), len(rows.explained.variables)
+    sizes = [size for size in _SIZES if size * _LEAST_THINNING <= n_rows]
+    if not sizes or not tolerance or len(params) < _LEAST_MODELS or n_variables < 2:
+        return solve(rows, tolerance)
+    models = np.vstack([params.mean(axis=0), params])
+    slopes, tried = params[:, -rows.explained.n_slopes :], models[: 1 + _TRIAL_MODELS]
+    thinnings = [Thinning(each, slopes) for each in (rows.explained, rows.training) if each]
+    members = draw_coalitions(n_variables, 3 * first_count(n_variables), seed, _STREAM)
+    n_tried = 1 + first_count(n_variables)
+
+    @cache
+    def thinned(size: int) -> Rows:
+        return rows if size == n_rows else Rows(*(each.to(size) for each in thinnings))
+
+    @cache
+    def smooth(size: int) -> np.ndarray:
+        return smooth_values(likelihood_of(thinned(size).explained), models[0], models)
+
+    @cache
+    def played(size: int, n_models: int, count: int) -> np.ndarray:
+        game = play(thinned(size), tried[:n_models])
+        return worths(game, [slice(0, n_models)], [members[:count]])[0]
+
+    def gaps(more: int, fewer: int, n_models: int, count: int) -> Values:
+        """What more rows add to the first models' values, beyond the smooth correction."""
+        added = played(more, n_models, count) - played(fewer, n_models, count)
+        fitted = fit_values(members[:count], added, products)
+        return Values(fitted.values - (smooth(more) - smooth(fewer))[:n_models], fitted.variances)
+
+    products = likely_products(play(thinned(sizes[0]), tried).strengths)
+    for size in sizes:
+        finer = size * _FINER if size * _FINER * _LEAST_THINNING <= n_rows else n_rows
+        left = gaps(finer, size, len(tried), n_tried).values
+        squares = (left[1:] - left[0]) ** 2
+        # The smooth values are near enough for the range and the spread.
+        trial = Values(smooth(finer)[1 : len(tried)], squares)
+        if not loads(trial, squares, tolerance).mean(axis=0).max() <= _FOR_ROWS:
+            continue
+        for count in (n_tried, len(members)):
+            shift = gaps(n_rows, size, 1, count)
+            own, shared = (relative_errors(trial.values, v) for v in (squares, shift.variances))
+            used = (own**2 + (1 + SHARED_MARGIN) * shared**2).max()
+            if used <= _FOR_ROWS * tolerance**2:
+                found = solve(thinned(size), sqrt(tolerance**2 - used))
+                values = found.values + (smooth(n_rows) - smooth(size))[1:] + shift.values
+                return replace(found, values=values).with_errors(np.hypot(own, shared))
+    return solve(rows, tolerance)

@@ -1,0 +1,86 @@
+"""A large table's few stand-in rows, against all its rows."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+import shapleyvic as sv
+from shapleyvic.data.thinning import Thinning
+from shapleyvic.families import likelihood_of
+from shapleyvic.importance import confidence, fewer_rows
+from shapleyvic.models.fitting import objective
+
+ROLES = {
+    "binary": {},
+    "rare": {},
+    "weighted": {"survey_weights": "w"},
+    "ordinal": {"family": "ordinal"},
+    "nominal": {"family": "nominal"},
+    "count": {"family": "count", "exposure": "w"},
+    "cox": {"time": "w"},
+}
+
+
+def table(kind, n=13_000):
+    """With a skewed number, two correlated ones, and a level of one patient in 500."""
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"a": rng.normal(size=n), "b": rng.exponential(size=n)})
+    rows["c"] = rows.a + rng.normal(size=n)
+    rows["ward"] = rng.choice(list("pqr"), n, p=[0.6, 0.398, 0.002])
+    eta = (0.8 * rows.a - 0.4 * rows.b + 0.3 * rows.c + (rows.ward == "r")).to_numpy()
+    latent, w = eta + rng.logistic(size=n), rng.uniform(0.5, 2, n)
+    if kind == "cox":
+        event = rng.exponential(np.exp(1 - eta))
+        return rows.assign(y=event < w, w=np.minimum(event, w))
+    if kind == "count":
+        return rows.assign(y=rng.poisson(w * np.exp(eta / 2)), w=w)
+    if kind == "weighted":
+        return rows.assign(y=rng.random(n) < expit(eta), w=w)
+    cuts = {"binary": [1], "rare": [5]}.get(kind, [-1, 1])
+    return rows.assign(y=np.digitize(latent, cuts))
+
+
+def models(kind):
+    return sv.sample_models(table(kind), "y", n_models=100, shapes="linear", **ROLES[kind])
+
+
+@pytest.mark.parametrize("kind", ROLES)
+def test_values_and_their_error_are_those_of_all_rows(kind, monkeypatch):
+    ensemble, sizes, thin = models(kind), [], Thinning.to
+    monkeypatch.setattr(Thinning, "to", lambda self, size: sizes.append(size) or thin(self, size))
+    result = sv.explain(ensemble, confidence=False)
+    monkeypatch.setattr(fewer_rows, "_SIZES", ())
+    on_all = sv.explain(ensemble, tolerance=0.002 * (kind == "nominal"), confidence=False)
+    misses = (result.values - on_all.values).div(np.ptp(on_all.values, axis=1), axis=0)
+    error = np.sqrt((misses**2).mean()).max()
+    assert sizes and 1e-5 < error <= 0.005
+    assert 0.5 < np.hypot(result.error, on_all.error) / error < 2.5
+
+
+@pytest.mark.parametrize("kind", ROLES)
+def test_drawn_models_are_near_optimal_on_all_rows(kind):
+    ensemble = models(kind)
+    best = ensemble.regression.fit
+    excess = objective(likelihood_of(ensemble.regression.design), best).deviances(ensemble.params)
+    excess = (excess - best.deviance) / best.dispersion / best.residual_deviance
+    misses = (ensemble.loss_ratio - 1 - excess) / excess.max()
+    assert 1e-9 < np.abs(misses).max() < 0.02
+
+
+@pytest.mark.parametrize("kind", ["rare", "cox", "nominal"])
+def test_confidence_limits_are_those_of_all_rows(kind, monkeypatch):
+    ensemble = sv.sample_models(table(kind), "y", n_models=5, shapes="linear", **ROLES[kind])
+    on_all = sv.explain(ensemble).evidence
+    monkeypatch.setattr(confidence, "_MOST_ROWS", 0)
+    monkeypatch.setattr(confidence, "_THINNED_ROWS", 5000)
+    widths = [each.eval("ci_upper - ci_lower") for each in (sv.explain(ensemble).evidence, on_all)]
+    assert 0 < np.abs(widths[0] / widths[1] - 1).max() < 0.05
+
+
+def test_thinned_rows_keep_every_class_and_its_weight():
+    rows = table("ordinal").assign(y=lambda t: np.append(3, t.y[1:]))
+    design = sv.sample_models(rows, "y", n_models=1, **ROLES["ordinal"]).regression.design
+    few = Thinning(design, np.ones((1, design.n_slopes))).to(50)
+    assert len(few.y) < 60
+    np.testing.assert_allclose(np.bincount(few.y.astype(int), few.weights), np.bincount(rows.y))
