@@ -146,5 +146,6 @@ def _kernel_values(
     seed: int,
     baseline: PartialLikelihood | None = None,
 ) -> Values:
+    params = _params(rows, leading)
     lay_out = GridGames(rows, params, tolerance < 1e-3, baseline)
-    return shapley_values(lay_out, _params(rows, leading), tolerance, seed)
+    return shapley_values(lay_out, params, tolerance, seed)

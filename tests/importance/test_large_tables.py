@@ -65,7 +65,7 @@ def test_drawn_models_are_near_optimal_on_all_rows(kind):
     excess = objective(likelihood_of(ensemble.regression.design), best).deviances(ensemble.params)
     excess = (excess - best.deviance) / best.dispersion / best.residual_deviance
     misses = (ensemble.loss_ratio - 1 - excess) / excess.max()
-    assert 1e-9 < np.abs(misses).max() < 0.02
+    assert 1e-9 < np.sqrt((misses**2).mean()) < 0.01
 
 
 @pytest.mark.parametrize("kind", ["rare", "cox", "nominal"])
