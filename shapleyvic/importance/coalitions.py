@@ -1,5 +1,6 @@
 """What the estimator asks of a game, and the parts that the games without a grid share."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 
@@ -9,6 +10,7 @@ from shapleyvic.compiled import jit_in_place
 from shapleyvic.data.design import Design
 from shapleyvic.errors import DataError
 
+_BITS_OF_ROOT_HALF = int(np.sqrt(0.5).view(np.int64))
 _FARTHEST = 200.0  # on the linear predictor; `vector_exp` keeps three digits up to here
 
 
@@ -109,3 +111,15 @@ def vector_exp(x: float) -> float:
     for _ in range(8):
         value *= value
     return value
+
+
+@jit_in_place
+def vector_log(x: float) -> float:
+    """The logarithm of a normal positive number, to 1e-12. Unlike `math.log`, it vectorises."""
+    bits = np.float64(x).view(np.int64)
+    exponent = (bits - _BITS_OF_ROOT_HALF) >> 52
+    near_one = np.int64(bits - (exponent << 52)).view(np.float64)
+    t = (near_one - 1) / (near_one + 1)
+    u = t * t
+    series = 1 + u * (1 / 3 + u * (1 / 5 + u * (1 / 7 + u * (1 / 9 + u * (1 / 11 + u / 13)))))
+    return np.int32(exponent) * math.log(2) + 2 * t * series

@@ -16,6 +16,7 @@ from shapleyvic.families import family_of
 from shapleyvic.families.cox import PartialLikelihood
 from shapleyvic.importance import kernel, links
 from shapleyvic.importance.coalitions import Game, Shortcut
+from shapleyvic.importance.moment_kernel import ByClass, by_class, narrow_losses
 from shapleyvic.importance.workspace import PATTERNS, Link, PackedRows, workspace
 
 # The width of a cell and the floor for a trusted mean, by (logit link?, exact?). The error falls
@@ -26,6 +27,7 @@ _RESOLUTION = {
     (False, False): (1 / 8, 1e-4),
     (False, True): (1 / 32, 1e-4),
 }
+_LEAST_CELLS = 16
 _CACHE_BYTES = 16 << 20
 _FAR = 30.0  # one term's contribution to the linear predictor
 _MOST_FAR_ROWS = 32
@@ -41,6 +43,7 @@ class GridGame(Game):
     """The rows, centred and with those that lie far out last, and every model's terms."""
 
     rows: PackedRows
+    by_class: ByClass | None
     link: int
     exact: bool
     slopes: np.ndarray
@@ -74,13 +77,20 @@ class GridGame(Game):
         cell, floor = _RESOLUTION[self.link == links.LOGIT, self.exact]
         cell *= self.coarseness
         slopes, bounds = self.slopes[models], self.bounds[models]
+        squares = np.empty((len(slopes), (members.shape[1] - 1) * per_row, 2))
+        if self.by_class is None or per_row:
+            losses = np.full((*members.shape[:2], 2), np.nan)
+        else:
+            losses = narrow_losses(self.by_class, slopes, self.cuts[models], members)
+            if not np.isnan(losses).any():
+                return losses, squares
         offsets = np.empty((len(slopes), 0))
         if self.baseline is not None:
             offsets = self.baseline.log_exposure(slopes, self.sample) + self.shifts[models, None]
             lowest, highest = offsets.min(axis=1, initial=0), offsets.max(axis=1, initial=0)
             bounds = bounds + np.column_stack([lowest, highest])
-        losses = np.empty((*members.shape[:2], 2))
-        squares = np.empty((len(slopes), (members.shape[1] - 1) * per_row, 2))
+        # The values of weak models are tiny, and so must the grid's error be.
+        cell = min(cell, np.ptp(bounds, axis=1).max() / _LEAST_CELLS or cell)
         link = Link(self.link, cell, floor, self.exact and self.link != links.LOGIT)
         cuts, span = self.cuts[models], np.ptp(bounds, axis=1).max() / cell
         work = workspace(self.rows, cuts.shape[1] - 1, span, self.baseline is not None, per_row)
@@ -126,6 +136,9 @@ class GridGames:
             levels[~baseline.has_events(rows.sample)] = links.UNEXPOSED
         starts, weights = rows.starts.astype(np.int64), rows.weights / rows.weights.sum()
         self._packed = PackedRows(x, starts, weights, levels, n_on_grid, *_patterns(x, starts))
+        self._by_class = None
+        if self._link == links.LOGIT and not exact and not far.any():
+            self._by_class = by_class(self._packed, params.shape[1] - rows.n_slopes + 1)
         self._rows, self._exact, self._baseline = rows, exact, baseline
 
     def __call__(self, params: np.ndarray) -> GridGame:
@@ -149,7 +162,9 @@ class GridGames:
             inner_cuts = np.zeros((len(slopes), 2))
         cuts = np.hstack([-infinity, inner_cuts, infinity])
         models = slopes, bounds, cuts, shifts
-        return GridGame(self._packed, self._link, self._exact, *models, rows.sample, baseline)
+        return GridGame(
+            self._packed, self._by_class, self._link, self._exact, *models, rows.sample, baseline
+        )
 
 
 def _within_strata(rows: Design, training: Design) -> tuple[Design, PartialLikelihood]:

@@ -41,12 +41,14 @@ def walk(
     cuts: np.ndarray,  # (models, levels + 1)
     offsets: np.ndarray,  # (models, rows or 0)
     coalitions: np.ndarray,  # (models, coalitions, variables): their members
-    losses: np.ndarray,  # out, (models, coalitions, 2): each coalition's, then its complement's
+    losses: np.ndarray,  # (models, coalitions, 2): a coalition's and its complement's, or NaN
     squares: np.ndarray,  # out, (models, steps or 0, 2): the mean squared change in a row's loss
 ) -> None:
-    """Walk each model through its coalitions."""
+    """Walk each model through its coalitions, and fill in the losses that are NaN."""
     members, row_losses = work.members, work.row_losses
     for model in range(len(slopes)):
+        if not math.isnan(losses[model].sum()):
+            continue
         zero = _tabulate(link, work, cuts[model], bounds[model])
         for row in range(len(work.total)):
             work.total[row] = 0.0
@@ -57,6 +59,8 @@ def walk(
             _add(rows, work, slopes[model], variable, 1.0, work.total)
         ends_known = False
         for step in range(coalitions.shape[1]):
+            if not math.isnan(losses[model, step, 0] + losses[model, step, 1]):
+                continue
             _move_to(rows, work, slopes[model], coalitions[model, step])
             size, now = members.sum(), step % 2
             at_end, full = size == 0 or size == len(members), int(size > 0)

@@ -79,13 +79,13 @@ def workspace(
     n_rows, n_sets = len(rows.weights), 4 if has_offsets else 2
     # Two cells to a node; 3 more for the node at zero and for rounding outward on either side.
     n_nodes = int(span) // 2 + 2 * MARGIN + 3
-    moments = _aligned(n_sets, n_levels, n_nodes * STRIDE)
-    cubics = _aligned(n_levels, n_nodes * STRIDE)
+    moments = aligned(n_sets, n_levels, n_nodes * STRIDE)
+    cubics = aligned(n_levels, n_nodes * STRIDE)
     return Work(
-        table=_aligned(n_levels, n_nodes + LANES),
-        inside=_aligned(n_rows),
-        total=_aligned(n_rows),
-        origins=_aligned(2, n_rows),
+        table=aligned(n_levels, n_nodes + LANES),
+        inside=aligned(n_rows),
+        total=aligned(n_rows),
+        origins=aligned(2, n_rows),
         members=np.zeros(len(rows.starts) - 1, np.int64),
         effects=np.zeros(PATTERNS),
         class_starts=(rows.levels[: rows.n_on_grid] * n_nodes * STRIDE).astype(np.uint32),
@@ -93,7 +93,7 @@ def workspace(
         flat_moments=moments.reshape(n_sets, -1),
         extents=np.zeros((n_sets, 2), np.int64),
         nodes=np.zeros((n_sets, n_levels, n_nodes)),
-        sources=_aligned(n_nodes + LANES),
+        sources=aligned(n_nodes + LANES),
         tails=np.zeros((2, n_nodes + LANES)),
         node_losses=np.zeros((n_levels, n_nodes)),
         points=np.empty((2, n_rows + 4 * n_nodes)),  # two points a cell, two cells a node
@@ -102,14 +102,14 @@ def workspace(
         row_losses=np.zeros((3, 2, n_rows * per_row)),
         ends=np.zeros(2),
         tile_cells=np.empty((2, TILE), np.uint32),
-        tile_places=_aligned(2, TILE),
+        tile_places=aligned(2, TILE),
     )
 
 
-def _aligned(*shape: int) -> np.ndarray:
+def aligned(*shape: int, kind: str = "f8") -> np.ndarray:
     """Zeros that start on a cache line. A vector that straddles two costs twice as much."""
     size = math.prod(shape)
-    spare = np.zeros(size + _CACHE_LINE // np.dtype(float).itemsize)
+    spare = np.zeros(size + _CACHE_LINE // np.dtype(kind).itemsize, kind)
     address = spare.__array_interface__["data"][0]
     first = -address % _CACHE_LINE // spare.itemsize
     return spare[first : first + size].reshape(shape)

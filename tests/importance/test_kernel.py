@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import shapleyvic as sv
 from shapleyvic.importance import refining, shapley, walks
 from shapleyvic.importance.game import GridGames
+from shapleyvic.importance.moment_kernel import narrow_losses
 from shapleyvic.importance.walks import Scheme, enumerate_all
 
 ROLES = {
@@ -237,3 +238,29 @@ def test_steep_tails_stay_far_inside_the_default_tolerance(family, factor):
     exact = sv.explain(ensemble, tolerance=0).values
     misses = (sv.explain(ensemble, training).values - exact).div(np.ptp(exact, axis=1), axis=0)
     assert misses.abs().max(axis=None) < 0.001
+
+
+SHAPES = {
+    "normal": lambda rng, size: rng.normal(size=size),
+    "skewed": lambda rng, size: rng.exponential(size=size),
+    "flags": lambda rng, size: 3.0 * (rng.random(size) < [0.3, 0.02, 0.1, 0.5]),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("cuts", [[0], [6], [-1, 0, 2]])
+@pytest.mark.parametrize("strength", [0, 1, 2])
+def test_moments_give_the_values_of_the_finest_grid(shape, cuts, strength):
+    rng = np.random.default_rng(0)
+    x = SHAPES[shape](rng, (6000, 4))
+    eta = strength * (x - x.mean(axis=0)) @ [1, -0.7, 0.5, 0.05]
+    rows = pd.DataFrame(x, columns=list("abcd"))
+    rows["y"] = np.digitize(eta + rng.logistic(size=len(x)), cuts)
+    family = "binary" if len(cuts) == 1 else "ordinal"
+    ensemble = sv.sample_models(rows, "y", n_models=3, shapes="linear", family=family)
+    design, params = ensemble.regression.design, ensemble.params
+    quick, finest = (GridGames(design, params, exact)(params) for exact in (False, True))
+    halves = np.tile([[True, False, True, False]], (3, 1, 1))
+    assert np.isfinite(narrow_losses(quick.by_class, quick.slopes / 2, quick.cuts, halves)).all()
+    found, exact = (enumerate_all(game, range(3)) for game in (quick, finest))
+    assert (np.abs(found - exact).max(axis=1) < 5e-4 * np.ptp(exact, axis=1)).all()
