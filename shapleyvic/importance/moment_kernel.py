@@ -17,7 +17,7 @@ from shapleyvic.importance.vectors import MOMENTS, WIDTH, add_and_split, chebysh
 from shapleyvic.importance.workspace import PackedRows, aligned
 
 # A piece's width in logits, for linear predictors with a variance of 1 or more. A loss then errs by
-# 2e-5 at worst, and by ten times less for each two logits less.
+# 2e-5 at worst, and by ten times less for each two or three logits less.
 _WIDEST_PIECE, _NARROWEST_PIECE = 10.0, 4.0
 _MOST_PIECES = 2  # with more, the grid is as quick
 _RUN = 2048  # rows that are summed in single precision; with more, equal terms round alike

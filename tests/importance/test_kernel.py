@@ -201,7 +201,8 @@ def spy(monkeypatch, module, name):
 
 
 def test_the_error_is_honest_with_a_blend_and_a_coarser_grid(monkeypatch):
-    rows = sv.examples.paper_cohort(60, seed=1).iloc[:, [*range(12), -1]]
+    rows = sv.examples.paper_cohort(60, seed=1).iloc[:, [*range(11), -1]]
+    rows["twin"] = rows.x0 + 0.05 * np.sin(np.arange(60))
     ensemble = sv.sample_models(rows, "y", n_models=120)
     exact = sv.explain(ensemble, tolerance=0, confidence=False).values
     blends, grids = (

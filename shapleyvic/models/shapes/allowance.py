@@ -11,8 +11,9 @@ from shapleyvic.data.encoder import Encoder
 # The fall in deviance that each further coefficient must bring. Noise does so once in 120 times.
 PRICE = 7.0
 # A line keeps its usual p-value, so each curve that noise makes significant adds to the test's
-# level. With this factor, 5% rises by under 0.5 points, which is Bradley's (1978) strict bound.
-CURVE_MULTIPLICITY = 10.0
+# level. With this factor, 5% rises by under 0.5 points (Bradley's strict bound, 1978), with room
+# to spare: half the factor reaches that bound.
+CURVE_MULTIPLICITY = 20.0
 LEVEL = 0.05  # of the variables' tests
 
 
