@@ -196,7 +196,7 @@ def _parse(
 
     def read_csv(on_threads: bool) -> pa.Table:
         return arrow_csv.read_csv(
-            pa.BufferReader(pa.py_buffer(body)),
+            pa.BufferReader(_arrows_own(body) if on_threads else pa.py_buffer(body)),
             read_options=arrow_csv.ReadOptions(
                 column_names=names, use_threads=on_threads, block_size=_BLOCK_BYTES
             ),
@@ -242,6 +242,13 @@ def _parse(
         text = "Lines of text that are not rows of the table are left out: {count}."
         notes.append(Note("remarks", text, count=len(remarks)))
     return table
+
+
+def _arrows_own(body: memoryview) -> pa.Buffer:
+    """A copy, for a thread that lets go of Python's bytes as Python shuts down aborts it."""
+    copy = pa.allocate_buffer(len(body))
+    memoryview(copy).cast("B")[:] = body
+    return copy
 
 
 def _is_prose(line: str, width: int) -> bool:
