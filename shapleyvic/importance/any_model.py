@@ -22,6 +22,7 @@ from shapleyvic.metrics.means import margins, p_above_zero, standard_errors
 from shapleyvic.models.learner_hazards import FollowUp, RiskSets, hazard_ratios
 from shapleyvic.models.learner_losses import per_exposure, sample_losses, targets
 from shapleyvic.models.learner_recipe import N_FOLDS, FittedLearner, Learn, LearnerRows
+from shapleyvic.models.learners import LEARNERS
 from shapleyvic.models.predictor import Predictor
 from shapleyvic.models.training_signs import training_sign
 from shapleyvic.notes import Note
@@ -34,6 +35,10 @@ _SUBSAMPLE = 0.8
 _LEAST_PER_FOLD = 2  # rows of each class
 _SWAPS_PER_VARIABLE = 8000  # With more rows than need this many, each takes fewer donors.
 _VARIABLES_PER_TASK = 50
+# Two rows in different folds each train the other's model. So in a useless variable's rise in loss
+# each pair counts twice, which doubles its variance. A single slope's rise is so skewed that the
+# plain t-test keeps its level, but a tree's is not: with 30 clusters, it rejected 9% of nulls.
+_FOLD_INFLATION = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -277,8 +282,9 @@ def _result(
     deviations, variances = zip(*(_spread(fold, sample) for fold in folds), strict=True)
     gain = np.average(gains, weights=sample.weights)
     missing = pd.Series([source.missing_share for source in recipe.inputs]).groupby(recipe.owners)
+    is_flexible = len(folds) > 1 and (name not in LEARNERS or LEARNERS[name].is_flexible)
     evidence = {
-        "p_value": p_above_zero(rises, sample),
+        "p_value": p_above_zero(rises, sample, _FOLD_INFLATION if is_flexible else 1.0),
         # A swap costs twice what a refit without the variable would (Hooker, Mentch and Zhou 2021).
         "unique": np.average(rises, 0, sample.weights).clip(0) / (2 * gain if gain > 0 else np.nan),
         "missing": missing.max().to_numpy(),

@@ -16,9 +16,13 @@ def standard_errors(values: np.ndarray, sample: Sample) -> np.ndarray:
     return np.sqrt(np.concatenate([_variances(part, sample) for part in parts]))
 
 
-def p_above_zero(values: np.ndarray, sample: Sample) -> np.ndarray:
-    """One-sided t-tests that each column's mean is above zero; 1 for a column of zeros."""
-    means, errors = np.average(values, 0, sample.weights), standard_errors(values, sample)
+def p_above_zero(values: np.ndarray, sample: Sample, inflation: float = 1.0) -> np.ndarray:
+    """One-sided t-tests that each column's mean is above zero; 1 for a column of zeros.
+
+    The means' variances are multiplied by the `inflation`.
+    """
+    means = np.average(values, 0, sample.weights)
+    errors = np.sqrt(inflation) * standard_errors(values, sample)
     t = np.divide(means, errors, out=np.where(means > 0, np.inf, -np.inf), where=errors > 0)
     return stdtr(_freedom(sample), -t)
 

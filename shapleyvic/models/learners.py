@@ -64,6 +64,7 @@ class ReadyMade(ABC):
 
     description: ClassVar[str]
     most_variables: ClassVar[int] = limits.MAX_VARIABLES
+    is_flexible: ClassVar[bool] = True  # whether it can give a number more than one slope
 
     terms: Terms
     family: Family
@@ -223,6 +224,7 @@ class _Standardiser:
 class ElasticNet(ReadyMade):
     description = "an elastic net (half lasso, half ridge), its penalty chosen by cross-validation"
     most_variables = limits.MAX_WIDE_VARIABLES
+    is_flexible = False
 
     @classmethod
     def _tune(cls, x: np.ndarray, sample: Sample, family: Family, seed: int) -> float:

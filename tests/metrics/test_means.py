@@ -30,3 +30,10 @@ def test_twenty_uneven_clusters_keep_false_positives_under_five_percent():
     values = rng.normal(size=(20, 8000))[clusters]
     sample = replace(Sample.of(np.zeros(len(clusters))), clusters=clusters)
     assert 0.03 < np.mean(p_above_zero(values, sample) < 0.05) < 0.055
+
+
+def test_a_fourfold_variance_halves_the_statistic():
+    values = np.random.default_rng(0).normal(0.3, 1, (40, 1))
+    sample = Sample.of(np.zeros(40))
+    halved = values - values.mean() / 2
+    assert p_above_zero(values, sample, 4) == pytest.approx(p_above_zero(halved, sample))
