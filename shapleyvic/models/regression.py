@@ -9,18 +9,14 @@ from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc, fdtrc, stdtr, stdtrit
 
 from shapleyvic.data.columns import ColumnNames, TableLike, as_frame
 from shapleyvic.data.design import Design
 from shapleyvic.data.disclosure import Patients, used_columns
-from shapleyvic.data.encoder import Encoder
-from shapleyvic.data.outcome import Outcome
 from shapleyvic.data.spread import Spread
 from shapleyvic.errors import DataError, warn
-from shapleyvic.families import family_of, likelihood_of
+from shapleyvic.families import likelihood_of
 from shapleyvic.families.baseline import Baseline
-from shapleyvic.families.family import Family
 from shapleyvic.files import saving
 from shapleyvic.labels import Labels, label_rows
 from shapleyvic.models.absolute_risk import (
@@ -29,21 +25,16 @@ from shapleyvic.models.absolute_risk import (
     fit_baseline,
     require_follow_up,
 )
-from shapleyvic.models.covariance import design_effects, hotelling, rao_scott
 from shapleyvic.models.diagnostics import fit_notes
 from shapleyvic.models.effects import Effects, effects_table, for_each_contrast, in_order
 from shapleyvic.models.fitting import Fit, fit
-from shapleyvic.models.imputation import (
-    N_IMPUTATIONS,
-    completed,
-    learn_imputers,
-    pool_fits,
-)
+from shapleyvic.models.imputation import completed, learn_imputers, pool_fits
+from shapleyvic.models.inference import Inference
 from shapleyvic.models.prepare import Roles, prepare
 from shapleyvic.models.proportional_hazards import check_hazards
 from shapleyvic.models.publishing.publishable import Publishable
 from shapleyvic.models.recipe import Prepared, Recipe, Step
-from shapleyvic.models.shapes.allowance import allow_for_all_choices, allow_for_choice, is_in_doubt
+from shapleyvic.models.shapes.allowance import is_in_doubt
 from shapleyvic.notes import Note
 from shapleyvic.parallel import serial_blas
 
@@ -52,18 +43,14 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Regression(Publishable):
-    """An encoder and a fit. `data` and `design` are the training rows, which a file may lack.
+class Regression(Inference, Publishable):
+    """A fitted model. `data` and `design` are the training rows, which a file may lack.
 
     `origin` is the recipe of a model that took more than a fit, such as a selected one.
     `kept_baseline` stands in for the rows of a time-to-event model that has dropped them, and
     `kept_spreads` for the columns' quartiles and histograms.
     """
 
-    encoder: Encoder
-    fit: Fit
-    n_rows: int
-    n_events: int | None
     notes: tuple[Note, ...] = ()
     data: pd.DataFrame | None = None
     design: Design | None = None
@@ -171,83 +158,9 @@ class Regression(Publishable):
         return frame, design
 
     @property
-    def outcome(self) -> Outcome:
-        return self.encoder.outcome
-
-    @property
-    def family(self) -> Family:
-        return family_of(self.outcome)
-
-    @property
     def recipe(self) -> Recipe:
         """All that was done to reach this model, to repeat on other rows."""
         return self.origin or Recipe.of(self.encoder, Optimum())
-
-    @property
-    def residual_freedom(self) -> float:
-        """The degrees of freedom of its tests and intervals; infinite for the normal ones."""
-        if self.fit.sandwich is not None:
-            return self.fit.sandwich.design_freedom
-        return self.family.residual_freedom(self.n_rows, len(self.fit.params))
-
-    @property
-    def freedom(self) -> np.ndarray:
-        """Each parameter's degrees of freedom: fewer where few clusters or rows inform it."""
-        if self.fit.sandwich is not None:
-            return self.fit.sandwich.freedom
-        return np.full(len(self.fit.params), self.residual_freedom)
-
-    @property
-    def n_units(self) -> int:
-        """The number of clusters, or else of rows."""
-        return self.n_rows if self.fit.sandwich is None else self.fit.sandwich.n_units
-
-    @property
-    def size(self) -> str:
-        """The training rows in words, with their clusters if they have any."""
-        rows, plan = f"{self.n_rows:,} rows", self.encoder.plan
-        return f"{rows} of {self.n_units:,} {plan.unit}s" if plan.cluster else rows
-
-    @property
-    def n_leading(self) -> int:
-        """How many parameters come before the slopes."""
-        return len(self.fit.params) - len(self.encoder.terms) * self.outcome.n_linear
-
-    @property
-    def terms(self) -> list[str]:
-        """The name of every parameter."""
-        return [*self.family.leading_terms, *self.family.slope_names(self.encoder.terms)]
-
-    @cached_property
-    def to_units(self) -> np.ndarray:
-        """The matrix that turns working parameters into coefficients: `params @ to_units`."""
-        n, basis = self.n_leading, self.encoder.basis
-        matrix = np.eye(len(self.fit.params))
-        matrix[n:, n:] = self.family.for_slopes(basis.T)
-        shifts = self.family.for_slopes((self.encoder.centre @ basis)[:, None])
-        matrix[n:, :n] = -self.family.leading_sign * shifts
-        return matrix
-
-    @property
-    def coefficients(self) -> pd.Series:
-        """The coefficients, in the data's units."""
-        return pd.Series(self.fit.params @ self.to_units, self.terms, name="coefficient")
-
-    @property
-    def covariance(self) -> pd.DataFrame:
-        """The coefficients' covariance."""
-        covariance = self.to_units.T @ self.fit.covariance @ self.to_units
-        return pd.DataFrame(covariance, self.terms, self.terms)
-
-    @property
-    def linearised_covariance(self) -> pd.DataFrame:
-        """The covariance without its correction for few clusters or uneven weights, as in R."""
-        if self.fit.sandwich is None:
-            return self.covariance
-        covariance = self.fit.sandwich.linearised
-        if self.fit.between is not None:
-            covariance = covariance + self.fit.between
-        return pd.DataFrame(self.to_units.T @ covariance @ self.to_units, self.terms, self.terms)
 
     def summary(self, labels: Labels = None) -> pd.DataFrame:
         """Each term's odds ratio, hazard ratio or coefficient, with 95% Wald limits.
@@ -306,27 +219,6 @@ class Regression(Publishable):
         band = "95% confidence limits"
         return plot_effects(self.effects(variables), self.family.effect, band, labels)
 
-    def _estimates(self, weights: np.ndarray, name: str | None = None) -> pd.DataFrame:
-        """Weighted sums of the slopes, with their limits and tests."""
-        name = name or self.family.effect
-        to_sums = self.to_units[:, self.n_leading :] @ weights.T
-        estimate = self.fit.params @ to_sums
-        variance = ((self.fit.covariance @ to_sums) * to_sums).sum(axis=0).clip(1e-300)
-        each = np.where(weights != 0, self.freedom[self.n_leading :], self.residual_freedom)
-        freedom = each.astype(float).min(axis=1, initial=np.inf)
-        if self.fit.between is not None:  # Rubin's degrees of freedom
-            between = ((self.fit.between @ to_sums) * to_sums).sum(axis=0)
-            share = np.maximum(between / variance, 1e-9)
-            freedom = np.minimum(freedom, (N_IMPUTATIONS - 1) / share**2)
-        se = np.sqrt(variance)
-        limits = estimate + np.outer([0, -1, 1], stdtrit(freedom, 0.975) * se)
-        with np.errstate(over="ignore"):
-            effect, lower, upper = limits if name == "coefficient" else np.exp(limits)
-        columns = {name: effect, "lower": lower, "upper": upper}
-        columns |= {"p_value": 2 * stdtr(freedom, -np.abs(estimate / se))}
-        columns |= {"coefficient": estimate, "se": se}
-        return pd.DataFrame(columns)
-
     def working(self, data: TableLike) -> tuple[pd.Index, np.ndarray]:
         """The index of any rows, and their design in working coordinates."""
         frame, notes = as_frame(data), list[Note]()
@@ -369,70 +261,18 @@ class Regression(Publishable):
         shares = self.family.probabilities(leading, self.family.sums(x, slopes))
         return pd.DataFrame(shares, index, list(self.outcome.levels))
 
-    def _spans(self) -> list[np.ndarray]:
-        owners = np.array(self.encoder.owners)
-        return [np.flatnonzero(owners == variable) for variable in self.encoder.variables]
-
     def p_values(self) -> pd.Series:
         """The Wald test of each whole variable, which allows for the choice of its shape.
 
         Ordinary variables are tested without the missing-value flags. Where missingness depends on
         the outcome, adjusting for a flag would make any other cause of it look like an effect.
         """
-        tests = [self._test(span) for span in self._spans()]
-        p_values = pd.Series(tests, list(self.encoder.variables), name="p_value", dtype=float)
+        p_values = super().p_values()
         if self.fit_without_flags is not None:
             encoder = self.encoder.keep(set(self.encoder.variables) - set(self.encoder.flags))
-            plain = Regression(encoder, self.fit_without_flags, self.n_rows, self.n_events)
+            plain = Inference(encoder, self.fit_without_flags, self.n_rows, self.n_events)
             p_values.update(plain.p_values())
         return p_values
-
-    def overall_p_value(self) -> float:
-        """The test of all the predictors together, against a model without any.
-
-        It is the likelihood-ratio test, or the F test for a continuous outcome. Imputed fits, and
-        those saved without their gain, have Wald's. Under a design it is Rao and Scott's.
-        """
-        n_slopes = len(self.fit.params) - self.n_leading
-        if not n_slopes:
-            return 1.0
-        if self.fit.sandwich is not None and self.fit.gain is not None:
-            slopes = slice(self.n_leading, None)
-            effects = design_effects(
-                self.fit.covariance[slopes, slopes], self.fit.inverse_information[slopes, slopes]
-            )
-            p_value = rao_scott(self.fit.gain, effects, self.residual_freedom)
-        elif (
-            self.fit.gain is None
-            or self.fit.between is not None
-            or np.isfinite(self.residual_freedom)
-        ):
-            p_value = self._wald(np.arange(n_slopes) + self.n_leading)
-        else:
-            p_value = chdtrc(n_slopes, self.fit.gain)
-        return allow_for_all_choices(float(p_value), self.encoder)
-
-    def _test(self, terms: np.ndarray) -> float:
-        p_value = self._wald(self.family.slopes_of(terms) + self.n_leading)
-        return allow_for_choice(p_value, self.encoder, terms)
-
-    def _wald(self, span: np.ndarray) -> float:
-        block, size = np.ix_(span, span), len(span)
-        slopes, within = self.fit.params[span], self.fit.covariance[block]
-        freedom, designed = self.freedom[span].min(), self.fit.sandwich is not None
-        if designed and freedom <= size - 1:
-            return 1.0  # too few clusters to estimate that many variances
-        inflation = 0.0
-        if self.fit.between is not None:
-            # The test for multiple imputation of Li, Raghunathan and Rubin (1991).
-            within = within - self.fit.between[block]
-            inflation = max(np.trace(np.linalg.solve(within, self.fit.between[block])) / size, 1e-9)
-            t = size * (N_IMPUTATIONS - 1)
-            freedom = min(freedom, 4 + (t - 4) * (1 + (1 - 2 / t) / inflation) ** 2)
-        statistic = max(slopes @ np.linalg.solve(within, slopes) / (1 + inflation), 0)
-        if designed:
-            return hotelling(statistic, size, freedom)
-        return chdtrc(size, statistic) if freedom > 1e8 else fdtrc(size, freedom, statistic / size)
 
     def proportional_hazards(self, data: TableLike | None = None) -> pd.DataFrame:
         """Test whether each variable's hazard ratio changes with time, as R's `cox.zph` does.
@@ -452,17 +292,6 @@ class Regression(Publishable):
             raise DataError("Only a Cox model assumes proportional hazards. Set time to fit one.")
         with serial_blas():
             return check_hazards(self.training(data)[1], self.fit.params)
-
-    def gvif(self) -> pd.Series:
-        """Generalised variance inflation factors, from the slopes' covariance as in `car::vif`."""
-        covariance = self.fit.inverse_information[self.n_leading :, self.n_leading :]
-        scale = np.sqrt(np.diag(covariance))
-        correlation = covariance / np.outer(scale, scale)
-        precision = np.linalg.inv(correlation)
-        blocks = [np.ix_(span, span) for span in map(self.family.slopes_of, self._spans())]
-        factors = [np.linalg.det(correlation[block] @ precision[block]) for block in blocks]
-        each = np.power(factors, 1 / self.outcome.n_linear)  # that of one linear predictor
-        return pd.Series(each, list(self.encoder.variables), name="gvif", dtype=float)
 
     def __repr__(self) -> str:
         title = f"Regression of {self.outcome.describe()} on {self.size}"
