@@ -11,9 +11,10 @@ from shapleyvic.data.columns import ColumnNames, TableLike
 from shapleyvic.data.disclosure import used_columns
 from shapleyvic.data.limits import check_size
 from shapleyvic.data.sample import Sample
+from shapleyvic.ensembles.ensemble import Draw
 from shapleyvic.ensembles.sampling import Settings
 from shapleyvic.errors import DataError, check_number, listing
-from shapleyvic.importance.explaining import recipe_of
+from shapleyvic.importance.explaining import Explain, recipe_of
 from shapleyvic.importance.measuring import check_precision
 from shapleyvic.importance.result import Result
 from shapleyvic.models.recipe import Recipe
@@ -31,25 +32,32 @@ def check_repeats(repeats: int) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """The tables hold the model's columns, and nothing else of the user's.
-
-    `settings` and `tolerance` take the place of the recipe's own.
-    """
+    """The tables hold the model's columns, and nothing else of the user's."""
 
     recipe: Recipe
     rows: pd.DataFrame
     sample: Sample
     held_out: pd.DataFrame | None
     variables: tuple[str, ...]
-    settings: Settings
-    tolerance: float
+
+    @property
+    def settings(self) -> Settings:
+        return next(x.settings for x in self.recipe.steps if isinstance(x, Draw) and x.settings)
+
+    @property
+    def tolerance(self) -> float:
+        return next(x.tolerance for x in self.recipe.steps if isinstance(x, Explain))
+
+    def adjusted(self, tolerance: float | None = None, **changes: Any) -> "Job":
+        """The job with another tolerance, or with other `Settings`."""
+        settings = replace(self.settings, **changes)
+        tolerance = self.tolerance if tolerance is None else float(tolerance)
+        recipe = self.recipe.adjusted(settings=settings, seed=settings.seed, tolerance=tolerance)
+        return replace(self, recipe=recipe)
 
     def analyze(self, sample: Sample | None = None, **changes: Any) -> Result:
         """Repeat the analysis on a sample of the rows, by default on all."""
-        settings = replace(self.settings, **changes)
-        recipe = self.recipe.adjusted(
-            settings=settings, seed=settings.seed, tolerance=self.tolerance, rows=self.held_out
-        )
+        recipe = self.adjusted(**changes).recipe.adjusted(rows=self.held_out)
         result: Result = recipe.repeat(self.rows, self.sample if sample is None else sample)
         return result
 
@@ -62,7 +70,6 @@ class Job:
             if table is not None
         ]
         terms = [(block.variable, [part.text for part in block.parts]) for block in recipe.blocks]
-        steps = recipe.adjusted(settings=self.settings, tolerance=self.tolerance, seed=0).steps
         return fingerprint(
             *tables,
             recipe.outcome,
@@ -71,7 +78,7 @@ class Job:
             recipe.missing,
             recipe.plan,
             recipe.shaping,
-            steps,
+            recipe.adjusted(seed=0).steps,
             *extras,
         )
 
@@ -104,12 +111,11 @@ def start(
     tolerance = keywords.get("tolerance", measurement.tolerance)
     check_precision(tolerance, measurement.threshold, design)
     changes = {name: keywords[name] for name in ("n_models", "seed") if name in keywords}
-    return full, Job(
+    job = Job(
         recipe,
         used_columns(frame.iloc[design.positions], encoder),
         design.sample.renumbered(),
         None if full.rows is None else used_columns(full.rows, encoder),
         encoder.variables,
-        replace(ensemble.settings, method=full.method, **changes),
-        float(tolerance),
     )
+    return full, job.adjusted(tolerance, method=full.method, **changes)

@@ -1,7 +1,7 @@
 """What the analysis would have found with fewer rows."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
@@ -178,8 +178,7 @@ def subsample(
     chosen = _checked_sizes(sizes, full)
     keys = [(size, repeat) for repeat in range(repeats) for size in chosen]
     if "n_models" not in keywords:
-        n_models = min(job.settings.n_models, _MOST_MODELS)
-        job = replace(job, settings=replace(job.settings, n_models=n_models))
+        job = job.adjusted(n_models=min(job.settings.n_models, _MOST_MODELS))
     loosen = "tolerance" not in keywords
     identity = partial(job.fingerprint, "subsample", loosen)
     records = run_replicates(_replicate, keys, (job, loosen), "Subsamples", checkpoint, identity)
@@ -211,6 +210,6 @@ def _loosened(tolerance: float, size: int) -> float:
 def _replicate(shared: tuple[Job, bool], key: tuple[int, int]) -> Record:
     job, loosen = shared
     if loosen:
-        job = replace(job, tolerance=_loosened(job.tolerance, key[0]))
+        job = job.adjusted(tolerance=_loosened(job.tolerance, key[0]))
     rng = np.random.default_rng([job.settings.seed, 4, *key])
     return attempt(job, job.sample.subsample(key[0], rng), rng)
