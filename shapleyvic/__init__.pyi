@@ -7,7 +7,6 @@ from . import simulation as simulation
 from . import storage as storage
 from .analysis import analyze as analyze
 from .analysis import explain as explain
-from .analysis import pool as pool
 from .analysis import sample_models as sample_models
 from .data import examples as examples
 from .data.overview import describe_columns as describe_columns
@@ -16,6 +15,7 @@ from .errors import DataError as DataError
 from .errors import DataNote as DataNote
 from .files.reading import read_table as read_table
 from .files.writing import write_table as write_table
+from .importance.given_values import pool as pool
 from .importance.local import explain_patient as explain_patient
 from .importance.local import flips as flips
 from .importance.result import Result as Result

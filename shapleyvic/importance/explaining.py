@@ -1,14 +1,12 @@
 """From an ensemble and explanation rows to a result."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
-import pandas as pd
-
+from shapleyvic.data.columns import TableLike
 from shapleyvic.ensembles.ensemble import Ensemble
 from shapleyvic.families.family import Loss
 from shapleyvic.findings.protocol import HIGH_GVIF
-from shapleyvic.importance.measuring import measure_values
+from shapleyvic.importance.measuring import Measuring, measure_values
 from shapleyvic.importance.pooling import reference_gvif
 from shapleyvic.importance.result import Result
 from shapleyvic.models.recipe import Recipe, Step
@@ -17,18 +15,20 @@ from shapleyvic.parallel import serial_blas
 
 
 @dataclass(frozen=True)
-class Explain(Step):
-    """The step that measures importance, on held-out `rows` or else on the training rows."""
+class Explain(Measuring, Step):
+    """The step that measures importance and pools it."""
 
-    method: str
-    tolerance: float
-    threshold: float
-    seed: int
-    rows: pd.DataFrame | None = None
-
-    def __call__(self, previous: Ensemble) -> Result:
-        precision = self.tolerance, self.threshold
-        return measure(previous, self.rows, None, self.method, *precision, self.seed)
+    @serial_blas()
+    def __call__(self, previous: Ensemble, data: TableLike | None = None) -> Result:
+        """`data` can supply the training rows."""
+        regression, found = previous.regression, measure_values(previous, self, data)
+        result = Result(
+            found.values, self.method, found.se, previous, found.measurement, rows=found.rows
+        )
+        has_training_rows = data is not None or regression.data is not None
+        if self.method == "published" and regression.outcome.is_graded and has_training_rows:
+            result = replace(result, given_gvif=reference_gvif(regression.training(data)[1]))
+        return replace(result, notes=(*previous.notes, *found.notes, *_reading_notes(result)))
 
 
 def recipe_of(result: Result) -> Recipe:
@@ -38,26 +38,6 @@ def recipe_of(result: Result) -> Recipe:
         return recipe
     step = Explain(result.method, measured.tolerance, measured.threshold, measured.seed)
     return recipe.then(step)
-
-
-@serial_blas()
-def measure(
-    ensemble: Ensemble,
-    rows: Any,
-    data: Any,
-    method: str,
-    tolerance: float,
-    threshold: float,
-    seed: int,
-) -> Result:
-    """Explain every model on `rows`, or on the training rows, which `data` can supply."""
-    regression = ensemble.regression
-    found = measure_values(ensemble, rows, data, method, tolerance, threshold, seed)
-    result = Result(found.values, method, found.se, ensemble, found.measurement, rows=found.rows)
-    has_training_rows = data is not None or regression.data is not None
-    if method == "published" and regression.outcome.is_graded and has_training_rows:
-        result = replace(result, given_gvif=reference_gvif(regression.training(data)[1]))
-    return replace(result, notes=(*ensemble.notes, *found.notes, *_reading_notes(result)))
 
 
 def _reading_notes(result: Result) -> list[Note]:

@@ -19,7 +19,7 @@ from shapleyvic.errors import DataError, listing, warn
 from shapleyvic.files.writing import csv_text, write_files
 from shapleyvic.findings.protocol import HIGH_GVIF, Findings
 from shapleyvic.importance.flattening import Flat, flatten
-from shapleyvic.importance.measuring import measure_values
+from shapleyvic.importance.measuring import Measuring, measure_values
 from shapleyvic.importance.pooling import above_zero, pool_random_effects, reference_gvif
 from shapleyvic.importance.reference_noise import with_noise, with_verdicts
 from shapleyvic.notes import Names, Note
@@ -187,8 +187,8 @@ def _standard_errors(
         rows = result.rows if explain_on is None else explain_on
         if measured.held_out and rows is None:
             raise DataError("This was saved without its held-out rows. Pass them as explain_on.")
-        settings = measured.tolerance, measured.threshold, measured.seed
-        se = measure_values(result.ensemble, rows, data, "published", *settings).se
+        asked = Measuring("published", measured.tolerance, measured.threshold, measured.seed, rows)
+        se = measure_values(result.ensemble, asked, data).se
     if se is None:
         raise DataError("These values have no standard errors. Run sv.explain on their models.")
     return se

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shapleyvic.data.columns import as_frame
+from shapleyvic.data.columns import TableLike, as_frame
 from shapleyvic.data.design import Design
 from shapleyvic.data.disclosure import without_rare_labels
 from shapleyvic.data.limits import MAX_EXACT_VARIABLES, check_size
@@ -46,6 +46,17 @@ def check_precision(tolerance: float, threshold: float, design: Design) -> None:
         check_size(len(design.variables), MAX_EXACT_VARIABLES, what, remedy)
 
 
+@dataclass(frozen=True)
+class Measuring:
+    """How importance is to be measured, on held-out `rows` or else on the training rows."""
+
+    method: str
+    tolerance: float
+    threshold: float
+    seed: int
+    rows: TableLike | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Measured:
     """Models × variables `values`, the published method's `se`, and any held-out `rows`."""
@@ -58,18 +69,11 @@ class Measured:
 
 
 @serial_blas()
-def measure_values(
-    ensemble: Ensemble,
-    rows: Any,
-    data: Any,
-    method: str,
-    tolerance: float,
-    threshold: float,
-    seed: int,
-) -> Measured:
-    """Explain every model on `rows`, or on the training rows, which `data` can supply."""
+def measure_values(ensemble: Ensemble, asked: Measuring, data: TableLike | None) -> Measured:
+    """Every model's values. `data` can supply the training rows."""
     regression, notes = ensemble.regression, list[Note]()
-    frame = None if rows is None else as_frame(rows)
+    tolerance, threshold, seed = asked.tolerance, asked.threshold, asked.seed
+    frame = None if asked.rows is None else as_frame(asked.rows)
     training = None
     if frame is None or regression.family.loss is Loss.PROPORTIONAL_HAZARDS:
         training = regression.training(data)[1]
@@ -90,7 +94,7 @@ def measure_values(
         notes += [] if training is None else unmatched_notes(design.sample, training.sample)
         notes = list(without_rare_labels(notes, frame, encoder.outcome.name, encoder.weights))
     notes = [Note("explanation_rows", "Explanation rows: {note}", note=note) for note in notes]
-    found = model_values(ensemble, design, training, tolerance, seed, method == "published")
+    found = model_values(ensemble, design, training, tolerance, seed, asked.method == "published")
     error = float(relative_errors(found.values, found.variances).max())
     if error > tolerance:
         stopped = "The Monte Carlo error stopped at {error:.2%}, above the tolerance."

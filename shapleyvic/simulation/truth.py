@@ -15,7 +15,7 @@ from shapleyvic.errors import DataError
 from shapleyvic.findings.protocol import ALPHA
 from shapleyvic.findings.verdicts import MASKED
 from shapleyvic.importance.evidence import with_evidence
-from shapleyvic.importance.explaining import measure
+from shapleyvic.importance.explaining import Explain
 from shapleyvic.importance.result import Result
 from shapleyvic.labels import Labels
 from shapleyvic.models.prepare import prepare
@@ -198,7 +198,7 @@ def _replicate(shared: tuple[dict[str, Scenario], Settings], key: tuple[str, int
         seed = int(rng.integers(2**32))
         settings = Settings(method, epsilon, criterion, n_models, seed)
         ensemble = draw_ensemble(prepared, settings)
-        return measure(ensemble, held_out, None, method, _TOLERANCE, _THRESHOLD, seed)
+        return Explain(method, _TOLERANCE, _THRESHOLD, seed, held_out)(ensemble)
 
     def coverage(prepared: Prepared, method: str, table: pd.DataFrame) -> pd.Series:
         fresh = analysis(prepared, method, _FRESH_MODELS).pooled_values[table.index]

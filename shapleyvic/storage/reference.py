@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shapleyvic.analysis import pool
 from shapleyvic.data.columns import TableLike, as_frame, match_labels, pick, read_column
 from shapleyvic.ensembles.ensemble import Ensemble
 from shapleyvic.errors import DataError, listing, warn
@@ -25,6 +24,7 @@ from shapleyvic.importance.exporting import (
     X_FILE,
     Y_FILE,
 )
+from shapleyvic.importance.given_values import pool
 from shapleyvic.importance.pooling import reference_gvif
 from shapleyvic.importance.result import Result
 from shapleyvic.notes import Note

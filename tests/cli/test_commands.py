@@ -141,8 +141,8 @@ def test_ctrl_c_stops_a_long_run_cleanly(folder):
     # Exact values of 20 variables in 1,000 models would take hours. The line marks their start.
     code = (
         "import signal, sys; signal.signal(signal.SIGINT, signal.default_int_handler);"
-        "from shapleyvic import analysis, cli; measure = analysis.measure;"
-        "analysis.measure = lambda *a: print('started', flush=True) or measure(*a); cli.main()"
+        "from shapleyvic import analysis, cli; explained = analysis._explained;"
+        "analysis._explained = lambda *a: print('started', flush=True) or explained(*a); cli.main()"
     )
     arguments = ["analyze", "long.csv", "--outcome", "y", "--tolerance", "0", "--save", "run.svic"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
