@@ -2,7 +2,8 @@
 
 Two corrections make up for the rest. The smooth stand-in for a value (`score_path.py`) is known on
 all rows for every model, and takes up nine tenths of the gap. The mean model, played on all rows,
-takes up most of what is left. A trial on a few models measures the error that remains.
+takes up most of what is left. A trial on a few models shows how the rest goes with a value, and
+measures the error that remains.
 """
 
 from collections.abc import Callable
@@ -23,11 +24,13 @@ from shapleyvic.importance.score_path import smooth_values
 from shapleyvic.importance.walks import worths
 
 _SIZES = 3000, 10_000, 30_000, 100_000
-_LEAST_THINNING = 2.5  # a smaller saving would not repay the trial
+_LEAST_THINNING = 2  # a smaller saving would not repay the trial
 _FINER = 4  # times the rows judge a sample; their own error only adds to the one reported
 _TRIAL_MODELS = 20  # they give the error, and the spread between models, to within a sixth
 _FOR_ROWS = 0.5  # of the variance allowed; with it, an interval still widens by under 5%
 _LEAST_MODELS = 100  # with fewer, the trial costs what it saves
+_FARTHEST = 3  # SDs
+_TINY = 1e-100  # a variable may have one value in all models
 _STREAM = 99  # apart from those of `refining.py`
 
 
@@ -81,9 +84,10 @@ def on_fewer_rows(
     for size in sizes:
         finer = size * _FINER if size * _FINER * _LEAST_THINNING <= n_rows else n_rows
         left = gaps(finer, size, len(tried), n_tried).values
-        squares = (left[1:] - left[0]) ** 2
         # The smooth values are near enough for the range and the spread.
-        trial = Values(smooth(finer)[1 : len(tried)], squares)
+        rough = smooth(finer)[1:]
+        trend, squares = _trend(left[1:] - left[0], rough)
+        trial = Values(rough[: len(squares)], squares)
         if not loads(trial, squares, tolerance).mean(axis=0).max() <= _FOR_ROWS:
             continue
         for count in (n_tried, len(members)):
@@ -92,6 +96,18 @@ def on_fewer_rows(
             used = (own**2 + (1 + SHARED_MARGIN) * shared**2).max()
             if used <= _FOR_ROWS * tolerance**2:
                 found = solve(thinned(size), sqrt(tolerance**2 - used))
-                values = found.values + (smooth(n_rows) - smooth(size))[1:] + shift.values
+                values = found.values + (smooth(n_rows) - smooth(size))[1:] + shift.values + trend
                 return replace(found, values=values).with_errors(np.hypot(own, shared))
     return solve(rows, tolerance)
+
+
+def _trend(gaps: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """All models' gaps, on each variable's line through the first few's, and its squared errors."""
+    centred = values - values[: len(gaps)].mean(axis=0)
+    # Scaled by the spread of all models, which also keeps a far one from being extrapolated to.
+    places = np.clip(centred / (centred.std(axis=0) + _TINY), -_FARTHEST, _FARTHEST)
+    places -= places[: len(gaps)].mean(axis=0)
+    pulls = places[: len(gaps)] / ((places[: len(gaps)] ** 2).sum(axis=0) + _TINY)
+    trend = gaps.mean(axis=0) + places * (pulls * gaps).sum(axis=0)
+    leverages = 1 / len(gaps) + pulls * places[: len(gaps)]
+    return trend, ((gaps - trend[: len(gaps)]) / (1 - leverages).clip(_TINY)) ** 2

@@ -149,7 +149,7 @@ class _Rounds:
         members = [draw_coalitions(n_variables, count, self._seed, each) for each in streams]
         self._walk(streams, [each[self.count + 1 :] for each in members])
         tasks = [(each, self._worths[at][1]) for each, at in zip(members, streams, strict=True)]
-        of_mean = self._mean_model and self._mean_model._values[0]
+        of_mean = self._mean_model._values[0] if self._mean_model else None
         fits = parallel.run(_fit, tasks, (self._products, of_mean), local=True)
         for stream, fitted in zip(streams, fits, strict=True):
             served = self._worths[stream][0]

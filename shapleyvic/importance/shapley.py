@@ -25,6 +25,7 @@ _ROW_SD_PERMUTATIONS = 6  # for few models; each permutation already averages ov
 # These are rules of thumb for speed. Whatever they choose, the test of the error is the same.
 _LEAST_SAVING = 4  # permutations; where all coalitions cost no more, sampling cannot save much
 _MOST_PERMUTATIONS = 6  # the polynomial's first round costs about as much
+_FIRST_SHARE = 0.8
 _FIRST_PART = 0.15  # of the progress bar; the first permutation may be all, or a fiftieth
 _GRID_MODELS = 24  # a grid's error is smooth, and much the same for all models
 
@@ -69,7 +70,8 @@ def _within_reach(permutations: Permutations, most: float, tolerance: float) -> 
     while (over := excess(*permutations.judged(), tolerance, permutations.n_streams)) > 1:
         if over * permutations.taken > most:
             return False
-        permutations.add(1)
+        # The margins of a pilot ask too much, and spent work cannot be taken back.
+        permutations.add(max(1, round(permutations.taken * (_FIRST_SHARE * over - 1))))
     return True
 
 
