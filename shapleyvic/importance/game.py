@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import pairwise
+from itertools import pairwise, starmap
 
 import numpy as np
 import pandas as pd
@@ -144,27 +144,36 @@ class GridGames:
     def __call__(self, params: np.ndarray) -> GridGame:
         rows, baseline = self._rows, self._baseline
         leading, slopes = params[:, : -rows.n_slopes], params[:, -rows.n_slopes :].copy()
-        extremes = self._extremes[:, None] * slopes
-        bounds = np.column_stack(
-            [extremes.min(axis=0).sum(axis=1), extremes.max(axis=0).sum(axis=1)]
-        )
-        if np.ptp(bounds, axis=1).max() > _WIDEST_SPAN:
-            widest = rows.owner_of(np.ptp(extremes, axis=0).max(axis=0).argmax())
-            raise DataError(
-                f"{widest!r} moves the predictions too far to be explained. Leave it out if it "
-                "gives the outcome away; otherwise check that its units and missing-value codes "
-                "are those of the training rows."
-            )
         shifts = slopes @ self._centre
         inner_cuts = -family_of(rows.outcome).leading_sign * leading - shifts[:, None]
         infinity = np.full((len(slopes), 1), np.inf)
         if baseline is not None:
             inner_cuts = np.zeros((len(slopes), 2))
         cuts = np.hstack([-infinity, inner_cuts, infinity])
-        models = slopes, bounds, cuts, shifts
+        models = slopes, self._bounds(slopes), cuts, shifts
         return GridGame(
             self._packed, self._by_class, self._link, self._exact, *models, rows.sample, baseline
         )
+
+    def _bounds(self, slopes: np.ndarray) -> np.ndarray:
+        """(models, 2): limits that hold every coalition's part of the linear predictor."""
+        by_term = np.sort(self._extremes[:, None] * slopes, axis=0)
+        extremes = np.add.reduceat(by_term, self._rows.starts[:-1], axis=2)
+        if np.ptp(extremes.sum(axis=2), axis=0).max() > _WIDEST_SPAN:
+            # A variable's terms may cancel, which only its rows can show.
+            x = self._packed.x[:, : self._packed.n_on_grid]
+            for at, terms in enumerate(starmap(slice, pairwise(self._rows.starts))):
+                for model, own in enumerate(slopes[:, terms]):
+                    effects = own @ x[terms]
+                    extremes[:, model, at] = effects.min(), effects.max()
+        if np.ptp(extremes.sum(axis=2), axis=0).max() > _WIDEST_SPAN:
+            widest = self._rows.variables[np.ptp(extremes, axis=0).max(axis=0).argmax()]
+            raise DataError(
+                f"{widest!r} moves the predictions too far to be explained. Leave it out if it "
+                "gives the outcome away; otherwise check that its units and missing-value codes "
+                "are those of the training rows."
+            )
+        return extremes.sum(axis=2).T.copy()
 
 
 def _within_strata(rows: Design, training: Design) -> tuple[Design, PartialLikelihood]:

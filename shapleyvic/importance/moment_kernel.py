@@ -125,7 +125,7 @@ def _piece_width(weights: np.ndarray, total: np.ndarray) -> float:
     for row in range(len(total)):
         mean += weights[row] * total[row]
         square += weights[row] * total[row] * total[row]
-    variance = min(max(square - mean * mean, 1e-30), 1.0)
+    variance = min(max(float(square - mean * mean), 1e-30), 1.0)
     return max(_WIDEST_PIECE + 3 * math.log10(variance), _NARROWEST_PIECE)
 
 

@@ -22,9 +22,9 @@ ROLES = {
 }
 
 
-def table(kind, n=13_000):
+def table(kind):
     """With a skewed number, two correlated ones, and a level of one patient in 500."""
-    rng = np.random.default_rng(0)
+    rng, n = np.random.default_rng(0), 21_000 if kind == "cox" else 13_000
     rows = pd.DataFrame({"a": rng.normal(size=n), "b": rng.exponential(size=n)})
     rows["c"] = rows.a + rng.normal(size=n)
     rows["ward"] = rng.choice(list("pqr"), n, p=[0.6, 0.398, 0.002])
