@@ -8,19 +8,11 @@ import click
 from shapleyvic import __version__
 from shapleyvic.cli.output import plain_messages
 
-# Each command is "module:function" within this package, listed in the order of the help page.
-COMMANDS: dict[str, str] = {
-    "demo": "analyze:demo",
-    "analyze": "analyze:analyze",
-    "show": "analyze:show",
-    "select": "select:select",
-    "validate": "validate:validate",
-    "export": "export:export",
-    "fairness": "fairness:fairness",
-    "compare": "compare:compare",
-    "stability": "stability:stability",
-    "counterfactual": "counterfactual:counterfactual",
-    "app": "app:app",
+# Each command's module in this package, in the order of the help page.
+COMMANDS = {
+    "demo": "analyze", "analyze": "analyze", "show": "analyze", "select": "select",
+    "validate": "validate", "export": "export", "fairness": "fairness", "compare": "compare",
+    "stability": "stability", "counterfactual": "counterfactual", "app": "app",
 }  # fmt: skip
 
 
@@ -31,8 +23,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        module, function = COMMANDS[cmd_name].split(":")
-        return getattr(importlib.import_module(f"{__name__}.{module}"), function)
+        return getattr(importlib.import_module(f"{__name__}.{COMMANDS[cmd_name]}"), cmd_name)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         with plain_messages():

@@ -1,21 +1,22 @@
 """`shapleyvic analyze`, `show` and `demo`."""
 
+from collections.abc import Callable
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import shapleyvic as sv
-from shapleyvic.cli import options, series
-from shapleyvic.cli.output import show_notes, show_table, status
+from shapleyvic.cli import options, reading, series
+from shapleyvic.cli.output import show_notes, show_table, status, write_plots
 from shapleyvic.labels import Labels, display, label_rows
 
 if TYPE_CHECKING:
     from shapleyvic.importance.result import Result
     from shapleyvic.plots.style import Plot
 
-_FOLDER = click.Path(file_okay=False, writable=True, path_type=Path)
 _outputs = options.together(
     options.format,
     click.option(
@@ -24,7 +25,7 @@ _outputs = options.together(
         help="Also write the table, as .csv, .tsv or .xlsx.",
     ),
     options.report,
-    click.option("--plots", type=_FOLDER, help="Write the plots into this folder."),
+    options.plots,
     click.option(
         "--plot-format",
         type=click.Choice(["png", "pdf", "svg"]),
@@ -75,8 +76,8 @@ def analyze(save: Path | None, explain_on: Path | None, **given: Any) -> None:
     """
     outputs = {name: given.pop(name) for name in _OUTPUTS}
     inputs = [given["file"], explain_on, given["labels"], given["series"]]
-    options.protect(inputs, [save, outputs["output"], outputs["report"]])
-    labels = options.pop_labels(given)
+    reading.protect(inputs, [save, outputs["output"], outputs["report"]])
+    labels = reading.pop_labels(given)
     has_series = given["series"] is not None
     data, _, keywords = series.load(given, None)
     if has_series:
@@ -84,7 +85,7 @@ def analyze(save: Path | None, explain_on: Path | None, **given: Any) -> None:
             raise click.UsageError("--series has a model of its own. Leave out --model.")
         keywords["model"] = series.unfitted(keywords)
     if explain_on:
-        keywords["explain_on"] = options.read(explain_on, given)
+        keywords["explain_on"] = reading.read(explain_on, given)
     result = sv.analyze(data, **keywords)
     _print(result, outputs.pop("format"), labels)
     if save:
@@ -100,8 +101,8 @@ def show(saved: Path, format: str, **outputs: Any) -> None:
 
     SAVED is a file from --save, or an output folder of the reference ShapleyVIC package.
     """
-    options.protect([saved, outputs["labels"]], [outputs["output"], outputs["report"]])
-    labels = options.pop_labels(outputs)
+    reading.protect([saved, outputs["labels"]], [outputs["output"], outputs["report"]])
+    labels = reading.pop_labels(outputs)
     result = sv.read_reference(saved) if saved.is_dir() else sv.load(saved)
     if not isinstance(result, sv.Result):
         raise sv.DataError(
@@ -113,7 +114,9 @@ def show(saved: Path, format: str, **outputs: Any) -> None:
 
 
 @click.command()
-@click.option("--plots", type=_FOLDER, default="shapleyvic-demo", help="Default: shapleyvic-demo.")
+@click.option(
+    "--plots", type=options.FOLDER, default="shapleyvic-demo", help="Default: shapleyvic-demo."
+)
 @options.format
 def demo(plots: Path, format: str) -> None:
     """Analyse real data that needs no download, and write the plots.
@@ -173,22 +176,18 @@ def _write(
     if report:
         status(f"Wrote {result.report(report, labels=labels)}")
     if plots:
-        names = ", ".join(path.name for path in save_plots(result, plots, plot_format, labels))
-        status(f"Wrote {names} in {plots}")
+        save_plots(result, plots, plot_format, labels)
 
 
 def save_plots(result: "Result", folder: Path, format: str, labels: Labels = None) -> list[Path]:
     """Write the plots of a result into a folder, as "png", "pdf" or "svg"."""
-    folder = folder.expanduser()
-    folder.mkdir(parents=True, exist_ok=True)
-    with sv.plots.offscreen():
-        plots: dict[str, Plot] = {
-            "bars": result.plot_bars(labels=labels),
-            "violins": result.plot_violins(labels=labels),
-            "ranks": result.plot_ranks(labels=labels),
-        }
-        if result.models is not None or result.learner is not None:
-            plots["losses"] = result.plot_losses()
-        if result.models is not None and result.models.regression.spreads:
-            plots["effects"] = result.plot_effects(labels=labels)
-    return [sv.plots.save_figure(ax, folder / f"{name}.{format}") for name, ax in plots.items()]
+    draws: dict[str, Callable[[], Plot]] = {
+        "bars": partial(result.plot_bars, labels=labels),
+        "violins": partial(result.plot_violins, labels=labels),
+        "ranks": partial(result.plot_ranks, labels=labels),
+    }
+    if result.models is not None or result.learner is not None:
+        draws["losses"] = result.plot_losses
+    if result.models is not None and result.models.regression.spreads:
+        draws["effects"] = partial(result.plot_effects, labels=labels)
+    return write_plots(draws, folder, format)

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from shapleyvic.cli import options, output, series
+from shapleyvic.cli import options, output, reading, series
 
 
 @click.command()
@@ -16,9 +16,7 @@ from shapleyvic.cli import options, output, series
     "--test", type=options.INPUT_FILE, help="The rows to score. Default: a random third of FILE."
 )
 @series.long_table
-@options.cuts(
-    help="Cut points for the naive Bayes, such as age=65,80. Default: one, from the ROC curve."
-)
+@options.cuts(help="Cut points for the naive Bayes, such as age=65,80. Default: 2 to 8 bands.")
 @options.risk_threshold
 @options.sampling
 @click.option("--plot", type=options.FIGURE, help="Draw the ROC curves.")
@@ -35,9 +33,8 @@ def compare(
     is made so by --event. With --series, a model of the series and the columns joins them.
     """
     from shapleyvic.classifiers import side_by_side
-    from shapleyvic.files.writing import with_index
 
-    options.protect([given["file"], test, given["series"]], [plot, plot_calibration])
+    reading.protect([given["file"], test, given["series"]], [plot, plot_calibration])
     data, held_out, keywords = series.load(given, test)
     comparison, models = side_by_side(data, test=held_out, quiet=True, **keywords)
     output.show_notes(models["regression"].notes)
@@ -53,17 +50,10 @@ def compare(
         "\n\n".join([str(comparison), "\n".join(lists)]),
         outcome=comparison.outcome.describe(),
         kept=kept,
-        tests=with_index(comparison.tests).to_dict("records"),
+        tests=comparison.tests,
         notes=comparison.notes,
     )
     if format == "csv":
         output.show_notes(comparison.notes)
-    for path, draw in (
-        (plot, comparison.plot_roc),
-        (plot_calibration, comparison.plot_calibration),
-    ):
-        if path:
-            from shapleyvic.plots.style import offscreen, save_figure
-
-            with offscreen():
-                output.status(f"Wrote {save_figure(draw(), path)}")
+    output.write_plot(comparison.plot_roc, plot)
+    output.write_plot(comparison.plot_calibration, plot_calibration)

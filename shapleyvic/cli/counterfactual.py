@@ -1,6 +1,6 @@
 """`shapleyvic counterfactual`: what one patient could change."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from math import isnan
 from pathlib import Path
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from shapleyvic.cli import options, output
+from shapleyvic.cli import options, output, reading
 from shapleyvic.cli.wording import with_options
 from shapleyvic.errors import DataError, unknown_name
 
@@ -111,13 +111,13 @@ def counterfactual(format: str, plot: Path | None, target: str, **given: Any) ->
     if both := set(down) & set(up):
         raise click.UsageError(f"{min(both)!r} is under --down and --up. Put it under --fixed.")
 
-    data, keywords = options.load(given)
-    down, up = ([options.as_in_header(name, data) for name in names] for names in (down, up))
+    data, keywords = reading.load(given)
+    down, up = ([reading.as_in_header(name, data) for name in names] for names in (down, up))
     for key in lists:
         if search[key] is not None:
-            search[key] = [options.as_in_header(name, data) for name in search[key]]
-    patient = options.read(file, {**given, "sheet": None}) if file else _row(data, row)
-    for name, value in (_assignment(text, data) for text in values):
+            search[key] = [reading.as_in_header(name, data) for name in search[key]]
+    patient = reading.read_another(file, given) if file else _row(data, row)
+    for name, value in _assignments(values, data):
         patient[name] = value
     ensemble = sv.sample_models(data, **keywords)
     output.status(f"Outcome: {ensemble.regression.encoder.outcome.describe()}")
@@ -131,16 +131,13 @@ def counterfactual(format: str, plot: Path | None, target: str, **given: Any) ->
         _target(target),
         bounds={
             name: options.split_names(text) if name in factors else _range(text)
-            for name, text in (_assignment(text, data) for text in bounds)
+            for name, text in _assignments(bounds, data)
         },
         directions=dict.fromkeys(down, "down") | dict.fromkeys(up, "up") | _moves(moves, data),
-        order={
-            name: options.split_names(text)
-            for name, text in (_assignment(text, data) for text in order)
-        },
-        costs={name: _range(text) for name, text in (_assignment(text, data) for text in costs)},
+        order={name: options.split_names(text) for name, text in _assignments(order, data)},
+        costs={name: _range(text) for name, text in _assignments(costs, data)},
         together=[
-            [options.as_in_header(name, data) for name in options.split_names(text)]
+            [reading.as_in_header(name, data) for name in options.split_names(text)]
             for text in together
         ],
         seed=keywords["seed"],
@@ -154,11 +151,7 @@ def counterfactual(format: str, plot: Path | None, target: str, **given: Any) ->
         except sv.counterfactuals.NotAdditiveError:
             found = find(method="descent")
     _show(found, format)
-    if plot:
-        from shapleyvic.plots.style import offscreen, save_figure
-
-        with offscreen():
-            output.status(f"Wrote {save_figure(found.plot_changes(), plot)}")
+    output.write_plot(found.plot_changes, plot)
 
 
 def _row(data: "pd.DataFrame", row: int | None) -> "pd.DataFrame":
@@ -169,18 +162,19 @@ def _row(data: "pd.DataFrame", row: int | None) -> "pd.DataFrame":
     return data.iloc[[row - 1]].copy()
 
 
-def _assignment(text: str, data: "pd.DataFrame") -> tuple[str, str]:
-    name, sign, value = (part.strip() for part in text.partition("="))
-    if not sign:
-        raise click.UsageError(f"Expected COLUMN=VALUE, not {text!r}.")
-    if (name := options.as_in_header(name, data)) not in data.columns:
-        raise unknown_name(name, data.columns)
-    return name, value
+def _assignments(texts: Sequence[str], data: "pd.DataFrame") -> Iterator[tuple[str, str]]:
+    for text in texts:
+        name, sign, value = (part.strip() for part in text.partition("="))
+        if not sign:
+            raise click.UsageError(f"Expected COLUMN=VALUE, not {text!r}.")
+        if (name := reading.as_in_header(name, data)) not in data.columns:
+            raise unknown_name(name, data.columns)
+        yield name, value
 
 
 def _moves(texts: Sequence[str], data: "pd.DataFrame") -> dict[str, dict[str, list[str]]]:
     moves: dict[str, dict[str, list[str]]] = {}
-    for name, text in (_assignment(text, data) for text in texts):
+    for name, text in _assignments(texts, data):
         start, sign, ends = text.partition(":")
         if not sign:
             raise click.UsageError(f"--become takes COLUMN=FROM:TO, not {f'{name}={text}'!r}.")
@@ -191,11 +185,8 @@ def _moves(texts: Sequence[str], data: "pd.DataFrame") -> dict[str, dict[str, li
 def _range(text: str) -> Any:
     """LOW:HIGH as a pair. What is not a number is left for the library to read, or to refuse."""
 
-    def end(part: str) -> Any:
-        try:
-            return float(part)
-        except ValueError:
-            return part.strip() or None
+    def end(part: str) -> float | str | None:
+        return options.number_or_word(part.strip()) if part.strip() else None
 
     return tuple(map(end, text.split(":"))) if ":" in text else end(text)
 

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import shapleyvic as sv
-from shapleyvic.cli import options, output
+from shapleyvic.cli import options, output, reading
 
 
 @click.command()
@@ -18,9 +18,7 @@ from shapleyvic.cli import options, output
     "--calculator", type=options.OutputFile(".html", ".htm"), help="Write an offline calculator."
 )
 @click.option("--title", help="The calculator's heading.")
-@click.option(
-    "--nomogram", type=options.OutputFile(".png", ".pdf", ".svg"), help="Draw a nomogram."
-)
+@click.option("--nomogram", type=options.FIGURE, help="Draw a nomogram.")
 @options.names_option(
     "--blanks", help="The columns that may be missing, or all. Default: those that ever were."
 )
@@ -44,10 +42,10 @@ def export(
     from shapleyvic.models.publishing.publishable import Publishable
     from shapleyvic.plots.style import offscreen, save_figure
 
-    options.protect([saved, given["labels"]], [sql, calculator, nomogram])
+    reading.protect([saved, given["labels"]], [sql, calculator, nomogram])
     if level is not None and not sql:
         raise click.UsageError("--level needs --sql.")
-    labels, model = options.pop_labels(given), sv.load(saved)
+    labels, model = reading.pop_labels(given), sv.load(saved)
     if isinstance(model, sv.Ensemble):
         model = model.regression
     if not isinstance(model, Publishable):

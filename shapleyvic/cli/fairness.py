@@ -1,11 +1,12 @@
 """`shapleyvic fairness`: sensitive variables, an audit by group, and the fairest model."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from shapleyvic.cli import options, output
+from shapleyvic.cli import options, output, reading
 from shapleyvic.cli.wording import with_options
 from shapleyvic.notes import Note
 
@@ -57,20 +58,19 @@ def fairness(
     import pandas as pd
 
     import shapleyvic as sv
-    from shapleyvic.files.writing import with_index
     from shapleyvic.models.evaluation import check_threshold
     from shapleyvic.models.predictor import require_event_by
     from shapleyvic.models.prepare import prepare
 
-    options.protect([given["file"], given["labels"]], [plot, plot_groups, report])
-    labels = options.pop_labels(given)
+    reading.protect([given["file"], given["labels"]], [plot, plot_groups, report])
+    labels = reading.pop_labels(given)
     # An excluded column stays in the table: the model may not read it, but the audit can.
     sensitive, exclude = given.pop("sensitive"), given.pop("exclude")
     settings = {key: given.pop(key) for key in ("cuts", "threshold", "min_count", "horizon")}
     settings = {key: value for key, value in settings.items() if value is not None}
     check_threshold(settings["threshold"])
-    data, keywords = options.load(given)
-    sensitive = [options.as_in_header(name, data) for name in sensitive]
+    data, keywords = reading.load(given)
+    sensitive = [reading.as_in_header(name, data) for name in sensitive]
     # The whole table's sample knows its clusters, named or found, and so keeps them whole.
     sampling = ("method", "epsilon", "n_models", "seed")
     roles = {key: value for key, value in keywords.items() if key not in sampling}
@@ -125,16 +125,11 @@ def fairness(
         output.show_notes(notes)
         output.show_table(tables[table or "groups"], format, None, **about)
     else:
-        about |= {
-            name: with_index(t).to_dict("records") for name, t in tables.items() if name != "groups"
-        }
+        about |= {name: each for name, each in tables.items() if name != "groups"}
         output.show_table(audit.groups, format, "\n\n".join(texts), **about)
     if report:
         written = result.report(report, fairness=[check, audit, found], labels=labels)
         output.status(f"Wrote {written}")
-    for path, source in ((plot, found), (plot_groups, audit)):
-        if path and source:
-            from shapleyvic.plots.style import offscreen, save_figure
-
-            with offscreen():
-                output.status(f"Wrote {save_figure(source.plot(labels=labels), path)}")
+    if found is not None:
+        output.write_plot(partial(found.plot, labels=labels), plot)
+    output.write_plot(partial(audit.plot, labels=labels), plot_groups)

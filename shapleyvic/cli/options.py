@@ -1,4 +1,4 @@
-"""Options that commands share, as decorators, and their translation into the library's keywords.
+"""Options that commands share, as decorators.
 
 @click.command()
 @options.table
@@ -6,25 +6,20 @@
 @options.sampling
 @options.format
 def command(format: str, **given: Any) -> None:
-    data, keywords = options.load(given)
+    data, keywords = reading.load(given)
     result = sv.analyze(data, **keywords)
 """
 
 import csv
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from shapleyvic.errors import DataError
-from shapleyvic.labels import read_labels
-
-if TYPE_CHECKING:
-    import pandas as pd
-
 Decorator = Callable[[Any], Any]
 INPUT_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+FOLDER = click.Path(file_okay=False, writable=True, path_type=Path)
 
 
 class OutputFile(click.Path):
@@ -73,17 +68,6 @@ def split_pairs(texts: Iterable[str]) -> dict[str, str]:
     if not all(name.strip() and value.strip() for name, _, value in pairs):
         raise click.BadParameter("give a name, then =, then its value.")
     return {name.strip(): value.strip() for name, _, value in pairs}
-
-
-def protect(inputs: Iterable[Path | None], outputs: Iterable[Path | None]) -> None:
-    """Refuse to write over a file that the command reads, or to write one file twice."""
-    taken = [path for path in inputs if path]
-    for path in filter(None, outputs):
-        for other in taken:
-            both_exist = path.exists() and other.exists()
-            if path.samefile(other) if both_exist else path.resolve() == other.resolve():
-                raise DataError(f"{str(path)!r} would be written over. Choose another name.")
-        taken.append(path)
 
 
 def lists_option(*flags: str, help: str, metavar: str) -> Decorator:
@@ -198,7 +182,7 @@ method = homonym(
 )
 
 
-def _number_or_word(text: str) -> float | str:
+def number_or_word(text: str) -> float | str:
     """The library judges the value, so that its message lists the choices."""
     try:
         return float(text)
@@ -208,7 +192,7 @@ def _number_or_word(text: str) -> float | str:
 
 epsilon = click.option(
     "--epsilon",
-    type=_number_or_word,
+    type=number_or_word,
     metavar="auto|NUMBER",
     help="Near-optimal: loss within this share of the least. Default: auto, the models that keep "
     "95% of the best one's gain or are within sampling error of it.",
@@ -244,6 +228,7 @@ format = click.option(
 report = click.option(
     "--report", type=OutputFile(".html"), help="Write a self-contained HTML report."
 )
+plots = click.option("--plots", type=FOLDER, help="Write the plots into this folder.")
 labels = together(
     click.option(
         "--label",
@@ -262,7 +247,7 @@ def cuts(help: str) -> Decorator:
 
 
 def _number_or_rule(_context: object, _option: object, text: str) -> str | float:
-    value = _number_or_word(text)
+    value = number_or_word(text)
     if not (value in ("youden", "topleft") if isinstance(value, str) else 0 <= value <= 1):
         raise click.BadParameter(f"give youden, topleft or a risk from 0 to 1, not {text!r}.")
     return value
@@ -276,58 +261,3 @@ risk_threshold = homonym(
     metavar="youden|topleft|RISK",
     help="Default: youden.",
 )
-
-
-def pop_labels(given: dict[str, Any]) -> dict[str, str]:
-    """Take --labels and --label out of the options, as one mapping in which --label wins."""
-    path, typed = given.pop("labels"), given.pop("label")
-    return {**(read_labels(path) if path else {}), **typed}
-
-
-def read(path: Path, given: dict[str, Any]) -> "pd.DataFrame":
-    """Read a table with the command's --encoding, --sheet and --decimal."""
-    from shapleyvic.files.reading import read_table
-
-    return read_table(path, **{key: given.get(key) for key in ("encoding", "sheet", "decimal")})
-
-
-def load(given: dict[str, Any]) -> tuple["pd.DataFrame", dict[str, Any]]:
-    """The table in FILE, and the other options that were set, as keywords for the library.
-
-    Options left unset are dropped, so that each default is stated once, in the library.
-    """
-    reading = ("file", "encoding", "sheet", "decimal")
-    keywords = {k: v for k, v in given.items() if k not in reading and v is not None}
-    if "outcome" in given and not {"outcome", "formula"} & set(keywords):
-        raise click.UsageError("Missing option '--outcome'.")
-    data = read(given["file"], given)
-    for role in {
-        "outcome",
-        "time",
-        "entry",
-        "exposure",
-        "weights",
-        "survey_weights",
-        "survey_strata",
-    } & keywords.keys():
-        keywords[role] = as_in_header(keywords[role], data)
-    if keywords.get("cluster") == ["False"]:
-        keywords["cluster"] = False
-    elif "cluster" in keywords:
-        keywords["cluster"] = [as_in_header(name, data) for name in keywords["cluster"]]
-    for role in {
-        "predictors",
-        "exclude",
-        "categorical",
-        "strata",
-        "sensitive",
-        "keep",
-    } & keywords.keys():
-        keywords[role] = [as_in_header(name, data) for name in keywords[role]]
-    return data, keywords
-
-
-def as_in_header(name: str, data: "pd.DataFrame") -> str:
-    """A typed name, in the case that the file has it, if only one column fits."""
-    fitting = [column for column in data.columns if column.casefold() == name.casefold()]
-    return fitting[0] if len(fitting) == 1 else name

@@ -4,9 +4,10 @@ import json
 import os
 import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 from click.exceptions import NoArgsIsHelpError
@@ -17,6 +18,8 @@ from shapleyvic.notes import Note
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from shapleyvic.plots.style import Plot
 
 INTERRUPTED = 130  # The shell's status for a process that Ctrl-C ended.
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -54,18 +57,45 @@ def show_table(
     if format == "csv":
         echo(csv_text(table).removesuffix("\n"))
     elif format == "json":
-        rows = with_index(table).to_dict(orient="records")
-        click.echo(json.dumps(_jsonable({**about, "rows": rows}), indent=2))
+        click.echo(json.dumps(_jsonable({**about, "rows": table}), indent=2))
     elif text is not None:
         echo(text)
     else:
         echo(with_index(table).to_string(index=False, na_rep="", float_format="{:.4g}".format))
 
 
-def _jsonable(value: Any) -> Any:
+def write_plot(draw: Callable[[], "Plot"], path: Path | None) -> None:
+    """Draw a plot into a file, if one was asked for."""
+    if path:
+        status(f"Wrote {_drawn(draw, path)}")
+
+
+def write_plots(
+    plots: Mapping[str, Callable[[], "Plot"]], folder: Path, format: str = "png"
+) -> list[Path]:
+    """Draw each plot into a file of its name."""
+    folder = folder.expanduser()
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = [_drawn(draw, folder / f"{name}.{format}") for name, draw in plots.items()]
+    status(f"Wrote {', '.join(path.name for path in paths) or 'no plot'} in {folder}")
+    return paths
+
+
+def _drawn(draw: Callable[[], "Plot"], path: Path) -> Path:
+    from shapleyvic.plots.style import offscreen, save_figure
+
+    with offscreen():
+        return save_figure(draw(), path)
+
+
+def _jsonable(value: object) -> object:
     import numpy as np
     import pandas as pd
 
+    from shapleyvic.files.writing import with_index
+
+    if isinstance(value, pd.DataFrame):
+        value = with_index(value).to_dict("records")
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
     if isinstance(value, dict):

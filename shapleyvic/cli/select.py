@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import shapleyvic as sv
-from shapleyvic.cli import options, output
+from shapleyvic.cli import options, output, reading
 from shapleyvic.labels import Labels
 
 if TYPE_CHECKING:
@@ -53,11 +53,7 @@ _ASSISTED_ONLY = ("sensitive", "add_back", "method", "epsilon", "n_models")
 )
 @options.format
 @options.report
-@click.option(
-    "--plots",
-    type=click.Path(file_okay=False, writable=True, path_type=Path),
-    help="Write the plots into this folder.",
-)
+@options.plots
 @options.labels
 def select(
     format: str,
@@ -82,10 +78,10 @@ def select(
         raise click.UsageError(f"--table {table} needs --{table}.")
     if horizon is not None and not (score or test):
         raise click.UsageError("--horizon needs --score or --test.")
-    options.protect([given["file"], test, given["labels"]], [report])
-    labels = options.pop_labels(given)
-    data, keywords = options.load(given)
-    held_out = options.read(test, {**given, "sheet": None}) if test else None
+    reading.protect([given["file"], test, given["labels"]], [report])
+    labels = reading.pop_labels(given)
+    data, keywords = reading.load(given)
+    held_out = reading.read_another(test, given) if test else None
     if plain:
         del keywords["seed"]
     selection = (sv.backward if plain else sv.select)(data, **keywords)
@@ -132,7 +128,6 @@ def _print(
     text: str,
     *others: "ScoreCard | Comparison | None",
 ) -> None:
-    from shapleyvic.files.writing import with_index
     from shapleyvic.findings.statements import CAVEAT
 
     notes = [*selection.notes, *(note for other in others if other for note in other.notes), CAVEAT]
@@ -143,8 +138,7 @@ def _print(
         output.show_table(tables[table or "effects"], format, None, **about)
     else:
         effects = tables.pop("effects")
-        rest = {name: with_index(each).to_dict("records") for name, each in tables.items()}
-        output.show_table(effects, format, text, **about, **rest)
+        output.show_table(effects, format, text, **about, **tables)
 
 
 def _draw(
@@ -155,8 +149,6 @@ def _draw(
     horizon: float | None,
     labels: Labels,
 ) -> None:
-    from shapleyvic.plots.style import offscreen, save_figure
-
     plots: dict[str, Any] = {"steps": partial(selection.plot_steps, labels=labels)}
     if selection.kept:
         plots["effects"] = partial(selection.plot_effects, labels=labels)
@@ -165,7 +157,4 @@ def _draw(
         plots["risk"] = partial(card.plot_risk, horizon=horizon, labels=labels)
     if comparison and comparison.metric == "auc":
         plots |= {"roc": comparison.plot_roc, "calibration": comparison.plot_calibration}
-    folder.mkdir(parents=True, exist_ok=True)
-    with offscreen():
-        names = [save_figure(draw(), folder / f"{name}.png").name for name, draw in plots.items()]
-    output.status(f"Wrote {', '.join(names)} in {folder}")
+    output.write_plots(plots, folder)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import shapleyvic as sv
-from shapleyvic.cli import options
+from shapleyvic.cli import options, reading
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,11 +34,11 @@ def load(
     path, person, time, signals = map(given.pop, ("series", "person", "series_time", "signals"))
     if (path or person or time or signals) and not (path and person and time):
         raise click.UsageError("Give --series, --person and --series-time together.")
-    data, keywords = options.load(given)
-    held_out = options.read(test, {**given, "sheet": None}) if test else None
+    data, keywords = reading.load(given)
+    held_out = reading.read_another(test, given) if test else None
     if path is None:
         return data, held_out, keywords
-    readings = options.read(path, {**given, "sheet": None})
+    readings = reading.read_another(path, given)
     # Joined as one table, a person who is in both is refused.
     people = pd.concat([data, held_out])
     joined = sv.classifiers.join_series(people, readings, person, time, signals)

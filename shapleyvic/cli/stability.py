@@ -1,14 +1,15 @@
 """`shapleyvic stability`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
 import shapleyvic as sv
-from shapleyvic.cli import options
+from shapleyvic.cli import options, reading
 from shapleyvic.cli.analyze import analyze
-from shapleyvic.cli.output import show_notes, show_table, status
+from shapleyvic.cli.output import show_notes, show_table, status, write_plot
 
 # Each study's function, the options that are its own, and its plots.
 _STUDIES = {
@@ -63,11 +64,11 @@ def stability(
     if strays := asked - own:
         raise click.UsageError(f"--{min(strays)} does not apply to the {study} study.")
     inputs = [given["file"], explain_on, given["labels"]]
-    options.protect(inputs, [given["checkpoint"], output, report])
-    labels = options.pop_labels(given)
-    data, keywords = options.load(given)
+    reading.protect(inputs, [given["checkpoint"], output, report])
+    labels = reading.pop_labels(given)
+    data, keywords = reading.load(given)
     if explain_on:
-        keywords["explain_on"] = options.read(explain_on, given)
+        keywords["explain_on"] = reading.read(explain_on, given)
     if plots:
         plots.mkdir(parents=True, exist_ok=True)
     found = getattr(sv.simulation, function)(data, **keywords)
@@ -85,10 +86,6 @@ def stability(
         status(f"Wrote {output}")
     if report:
         status(f"Wrote {found.full.report(report, stability=[found], labels=labels)}")
-    if plots:
-        from shapleyvic.plots.style import offscreen, save_figure
-
-        for name in plot_names:
-            with offscreen():
-                plot = getattr(found, f"plot_{name}")(labels=labels)
-            status(f"Wrote {save_figure(plot, plots / f'{study}_{name}.{plot_format}')}")
+    for name in plot_names:
+        path = plots and plots / f"{study}_{name}.{plot_format}"
+        write_plot(partial(getattr(found, f"plot_{name}"), labels=labels), path)

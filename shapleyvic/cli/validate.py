@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import shapleyvic as sv
-from shapleyvic.cli import options, output, series
+from shapleyvic.cli import options, output, reading, series
+from shapleyvic.cli.wording import note_with_options
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,11 +41,7 @@ if TYPE_CHECKING:
 @options.sampling
 @options.format
 @options.report
-@click.option(
-    "--plots",
-    type=click.Path(file_okay=False, writable=True, path_type=Path),
-    help="Write the plots into this folder.",
-)
+@options.plots
 @click.option("--save-shrunk", type=options.OutputFile(), help="Save the model, shrunk.")
 @click.option(
     "--save-recalibrated",
@@ -72,10 +69,10 @@ def validate(
     All that made the model is repeated on resamples, so no rows need be held out.
     """
     inputs = [given["file"], test, saved, given["labels"], given["series"]]
-    options.protect(inputs, [report, save_shrunk, save_recalibrated])
+    reading.protect(inputs, [report, save_shrunk, save_recalibrated])
     if save_recalibrated and not (test or saved):
         raise click.UsageError("--save-recalibrated needs --test or --model.")
-    labels = options.pop_labels(given)
+    labels = reading.pop_labels(given)
     settings: dict[str, Any] = {"horizon": horizon, "repeats": repeats, "seed": given["seed"]}
     model: Model
     selection = None
@@ -83,26 +80,26 @@ def validate(
         if saved or select != "none" or score or report or save_shrunk or save_recalibrated:
             raise click.UsageError("With --series, a model is not selected, saved or reported.")
         data, held_out, keywords = series.load(given, test)
-        by, result = by and options.as_in_header(by, data), None
+        by, result = by and reading.as_in_header(by, data), None
         learner = series.fitted(data, keywords, by)
         settings |= {"train": data, "outcome": keywords["outcome"], "quiet": True}
         checks = [sv.validate(learner, **settings)]
         checks += [sv.validate(learner, by=by, **settings)] if by else []
         checks += [sv.validate(learner, held_out, **settings)] if test else []
     elif saved:
-        data, keywords = options.load({k: v for k, v in given.items() if k != "outcome" or v})
+        data, keywords = reading.load({k: v for k, v in given.items() if k != "outcome" or v})
         if select != "none" or score or test or save_shrunk or keywords.keys() - {"seed"}:
             raise click.UsageError("--model is already fitted. Leave out the options that fit one.")
         model = sv.load(saved)
         result = model if isinstance(model, sv.Result) else getattr(model, "result", None)
         if report and result is None:
             raise click.UsageError("--report needs a --model from analyze or select.")
-        centres = by and options.as_in_header(by, data)
+        centres = by and reading.as_in_header(by, data)
         checks = [sv.validate(model, data, by=centres, quiet=True, **settings)]
     else:
-        data, keywords = options.load(given)
-        held_out = options.read(test, {**given, "sheet": None}) if test else None
-        if by and (by := options.as_in_header(by, data)) in data and "formula" not in keywords:
+        data, keywords = reading.load(given)
+        held_out = reading.read_another(test, given) if test else None
+        if by and (by := reading.as_in_header(by, data)) in data and "formula" not in keywords:
             keywords["exclude"] = [*keywords.get("exclude", ()), by]
         model, result, selection = _develop(data, keywords, select, score, bool(report))
         # The quick validation comes first, so that a mistake in its file wastes no time.
@@ -140,8 +137,6 @@ def _develop(
 def _print(checks: list["Validation"], format: str) -> None:
     import pandas as pd
 
-    from shapleyvic.cli.wording import note_with_options
-
     table = pd.concat({check.method: check.summary() for check in checks}, names=["validation"])
     notes = list(dict.fromkeys(note for check in checks for note in check.notes))
     output.show_table(
@@ -156,19 +151,15 @@ def _print(checks: list["Validation"], format: str) -> None:
 
 
 def _draw(folder: Path, checks: list["Validation"]) -> None:
-    from shapleyvic.plots.style import offscreen, save_figure
-
-    folder.mkdir(parents=True, exist_ok=True)
-    with offscreen():
-        names = [
-            save_figure(draw(), folder / f"{check.method}_{name}.png").name
-            for check in checks
-            for name, table, draw in (
-                ("calibration", check.calibration, check.plot_calibration),
-                ("decision", check.net_benefit, check.plot_decision),
-                ("instability", check.instability, check.plot_instability),
-                ("centres", check.centres, check.plot_centres),
-            )
-            if table is not None
-        ]
-    output.status(f"Wrote {', '.join(names) or 'no plot'} in {folder}")
+    plots = {
+        f"{check.method}_{name}": draw
+        for check in checks
+        for name, table, draw in (
+            ("calibration", check.calibration, check.plot_calibration),
+            ("decision", check.net_benefit, check.plot_decision),
+            ("instability", check.instability, check.plot_instability),
+            ("centres", check.centres, check.plot_centres),
+        )
+        if table is not None
+    }
+    output.write_plots(plots, folder)
