@@ -19,16 +19,17 @@ from shapleyvic.errors import DataError, listing
 Tree = list[Any]
 
 
-def _comparison(compare: Callable[..., Any]) -> Callable[..., np.ndarray]:
+def comparison(compare: np.ufunc) -> Callable[..., np.ndarray]:
+    """A comparison that gives 1 or 0, and NaN where either side is missing."""
     return lambda left, right: np.where(np.isnan(left + right), np.nan, compare(left, right))
 
 
 _OPERATORS: dict[str, Callable[..., Any]] = {
     "Add": np.add, "Sub": np.subtract, "Mult": np.multiply, "Div": np.divide,
     "Pow": np.float_power, "USub": np.negative, "UAdd": np.positive,
-    "Gt": _comparison(np.greater), "GtE": _comparison(np.greater_equal),
-    "Lt": _comparison(np.less), "LtE": _comparison(np.less_equal),
-    "Eq": _comparison(np.equal), "NotEq": _comparison(np.not_equal),
+    "Gt": comparison(np.greater), "GtE": comparison(np.greater_equal),
+    "Lt": comparison(np.less), "LtE": comparison(np.less_equal),
+    "Eq": comparison(np.equal), "NotEq": comparison(np.not_equal),
 }  # fmt: skip
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "log": np.log, "log2": np.log2, "log10": np.log10, "log1p": np.log1p, "exp": np.exp,

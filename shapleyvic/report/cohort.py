@@ -5,19 +5,23 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from shapleyvic.data.columns import TableLike
+from shapleyvic.data.columns import Column, TableLike
 from shapleyvic.data.design import Design
 from shapleyvic.data.disclosure import FEW, MIN_PATIENTS, MISSING, Patients, pool_rare, too_few
-from shapleyvic.data.encoder import read_input
 from shapleyvic.data.sampling_plan import SamplingPlan
+from shapleyvic.data.spread import Ranked
 from shapleyvic.errors import DataError
 from shapleyvic.findings.protocol import Findings
 from shapleyvic.labels import Labels, display
 from shapleyvic.report.blocks import percent
 from shapleyvic.report.follow_up import follow_up_quantiles
 
-Described = tuple[str, np.ndarray, tuple[str, ...] | None]  # a name, values and any levels
 FOLLOW_UP = ("Follow-up", "median (quartiles), by reverse Kaplan-Meier")
+NO_ROWS = "This result was saved without patient rows, so there is no table of them."
+POOLING = (
+    "A category's percentage is of the known values. A category of under "
+    f"{MIN_PATIENTS} patients is pooled with others."
+)
 _MOST_GROUPS = 6
 _QUARTILES = np.array([0.5, 0.25, 0.75])
 
@@ -44,29 +48,26 @@ def cohort_table(
         raise DataError("These values were pooled without their models. Use sv.analyze.")
     regression = result.models.regression
     frame, design = regression.training(data)
-    rows = frame.iloc[design.positions]
-    columns = [
-        (source.name, read_input(rows, source, [])[1], source.levels)
-        for source in regression.encoder.inputs
-    ]
+    read = regression.encoder.schema.read(frame.iloc[design.positions], [])
+    columns = list(read.values())
     return described_cohort(frame, design, columns, regression.encoder.plan, labels)
 
 
 def described_cohort(
     frame: pd.DataFrame,
     design: Design,
-    columns: list[Described],
+    columns: list[Column],
     plan: SamplingPlan,
     labels: Labels,
 ) -> pd.DataFrame:
     """The table for some columns of the design's rows."""
-    predictors = [name for name, _, _ in columns]
+    predictors = [column.name for column in columns]
     patients = Patients.of(frame, design.positions, design.sample.frequencies, predictors)
     frame = frame.iloc[design.positions]
     if design.time is not None:
-        columns.insert(0, (str(design.outcome.time), design.time, None))
+        columns.insert(0, Column(str(design.outcome.time), design.time))
     if design.outcome.is_number:
-        columns.insert(0, (design.outcome.name, design.y, None))
+        columns.insert(0, Column(design.outcome.name, design.y))
     groups = {"All": np.arange(len(frame)), **_outcome_groups(design, patients, labels)}
     parts, sizes = [design.sample.take(at) for at in groups.values()], dict[str, list[float]]()
     if plan.cluster:
@@ -82,9 +83,9 @@ def described_cohort(
         texts = ["not reached" if np.isnan(x) else _number(x, design.time) for x in times]
         cells = ["{} ({} to {})".format(*texts), *["-"] * (len(groups) - 1)]
         lines.append((*FOLLOW_UP, cells))
-    for name, values, levels in columns:
-        for statistic, cells in _describe(values, levels, patients, list(groups.values())):
-            lines.append((display(name, labels), statistic, cells))
+    for column in columns:
+        for statistic, cells in _describe(column, patients, list(groups.values())):
+            lines.append((display(column.name, labels), statistic, cells))
     index = pd.MultiIndex.from_tuples([line[:2] for line in lines], names=["variable", "summary"])
     return pd.DataFrame([line[2] for line in lines], index, list(groups))
 
@@ -93,7 +94,7 @@ def _outcome_groups(design: Design, patients: Patients, labels: Labels) -> dict[
     """Each column's title and rows. Neighbouring levels merge until none is too small."""
     outcome, codes = design.outcome, design.y
     if outcome.is_number:
-        median = _quantiles(design.y, patients.weights)[0]
+        median = Ranked(design.y, patients.weights).quantiles([0.5])[0]
         above = design.y > median if (design.y > median).any() else design.y >= median
         signs = "≤>" if (design.y > median).any() else "<≥"
         codes, titles = above, [f"{sign} {_number(median, design.y)}" for sign in signs]
@@ -128,12 +129,10 @@ def _outcome_groups(design: Design, patients: Patients, labels: Labels) -> dict[
 
 
 def _describe(
-    values: np.ndarray,
-    levels: tuple[str, ...] | None,
-    patients: Patients,
-    groups: list[np.ndarray],
+    column: Column, patients: Patients, groups: list[np.ndarray]
 ) -> Iterator[tuple[str, list[str]]]:
     """One variable's lines. A level's share is of the known values; the missing one, of all."""
+    values, levels = column.values, column.levels
     missing, weights = np.isnan(values), patients.weights
     seen, unsplit = values[~missing], ["-"] * (len(groups) - 1)
     is_flag = levels is None and np.isin(seen, (0, 1)).all()
@@ -170,17 +169,8 @@ def _share(part: float, whole: float) -> str:
 def _spread(values: np.ndarray, patients: Patients, column: np.ndarray) -> str:
     if patients.count() < MIN_PATIENTS:
         return "-"
-    median, lower, upper = (_number(x, column) for x in _quantiles(values, patients.weights))
-    return f"{median} ({lower} to {upper})"
-
-
-def _quantiles(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The median and quartiles that `numpy.quantile` gives if rows are repeated by weight."""
-    order = np.argsort(values)
-    ends = np.cumsum(weights[order])
-    places = _QUARTILES * (ends[-1] - 1)
-    low, high = (values[order[ends.searchsorted(f(places), "right")]] for f in (np.floor, np.ceil))
-    return low + (high - low) * (places % 1)
+    quartiles = Ranked(values, patients.weights).quantiles(_QUARTILES)
+    return "{} ({} to {})".format(*(_number(x, column) for x in quartiles))
 
 
 def _number(value: float, column: np.ndarray) -> str:

@@ -84,8 +84,8 @@ def _audit(audit: GroupAudit, labels: Labels) -> list[Block]:
     attributes = gaps[gaps["lower"] > 0].index.unique("attribute")
     verdict = (
         "No gap between groups has an interval above zero, which does not show that they fare "
+        "alike: read the upper limits."
     )
-    verdict += "alike: read the upper limits."
     if len(attributes):
         verdict = f"Some gaps by {display_all(attributes, labels)} have an interval above zero."
     shown = pd.DataFrame(

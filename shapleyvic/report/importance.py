@@ -6,7 +6,6 @@ from functools import partial
 import pandas as pd
 
 from shapleyvic.data.columns import TableLike, label_key
-from shapleyvic.data.disclosure import MIN_PATIENTS
 from shapleyvic.data.outcome import Outcome
 from shapleyvic.findings.printing import CONFIDENCE, RANGE, legend, readable_table
 from shapleyvic.findings.protocol import ALPHA, Findings
@@ -25,7 +24,7 @@ from shapleyvic.report.blocks import (
     note_items,
     percent,
 )
-from shapleyvic.report.cohort import FOLLOW_UP, cohort_table
+from shapleyvic.report.cohort import FOLLOW_UP, NO_ROWS, POOLING, cohort_table
 from shapleyvic.report.design import cohort_size
 from shapleyvic.report.learners import is_one_model, learner_size
 
@@ -133,12 +132,8 @@ def cohort(
     if regression.encoder.plan.weights:
         size += ". These figures describe the sample, without its survey weights"
     if regression.data is None and data is None:
-        absent = "This result was saved without patient rows, so there is no table of them."
-        return Section("Cohort", [f"{size}. {absent}"])
-    caption = (
-        "The patients that the models were fitted on. A category's percentage is of the known "
-        f"values. A category of under {MIN_PATIENTS} patients is pooled with others."
-    )
+        return Section("Cohort", [f"{size}. {NO_ROWS}"])
+    caption = f"The patients that the models were fitted on. {POOLING}"
     table = cohort_table(result, data, labels)
     if regression.encoder.plan.cluster:
         caption += " Counts are of rows."
@@ -159,20 +154,18 @@ def importance(result: Findings, labels: Labels) -> Section:
     titles |= {CONFIDENCE: CONFIDENCE, RANGE: RANGE.capitalize(), "p": "p-value", "q": "q-value"}
     shown = text.rename(columns=titles).rename_axis("variable")
     caption = "Each variable's share of all importance, and its mean importance over the models."
+    has_confidence = CONFIDENCE in text
     bars = "Mean importance, with its range over the models"
-    if CONFIDENCE in text:
-        bars += " and its 95% confidence interval"
-    figures = {
-        "bars": (result.plot_bars, f"{bars}. A grey bar is not significant."),
+    bars += " and its 95% confidence interval" * has_confidence
+    over_models = {
         "violins": (result.plot_violins, "How each variable's importance varies among the models."),
         "ranks": (result.plot_ranks, "How often each variable takes each rank; 1 is the highest."),
     }
     if is_one_model(result):
         caption = "Each variable's share of all importance, and its importance."
-        bars = (
-            "Importance, with its 95% confidence interval" if CONFIDENCE in text else "Importance"
-        )
-        figures = {"bars": (result.plot_bars, f"{bars}. A grey bar is not significant.")}
+        bars = "Importance" + ", with its 95% confidence interval" * has_confidence
+        summary, over_models = summary.drop(columns=_OVER_MODELS), {}
+    figures = {"bars": (result.plot_bars, f"{bars}. A grey bar is not significant."), **over_models}
     return Section(
         "Importance",
         [
@@ -187,9 +180,7 @@ def importance(result: Findings, labels: Labels) -> Section:
                 Figure(name, description, partial(plot, labels=labels))
                 for name, (plot, description) in figures.items()
             ),
-            _details(
-                summary.drop(columns=_OVER_MODELS) if is_one_model(result) else summary, labels
-            ),
+            _details(summary, labels),
         ],
     )
 

@@ -2,20 +2,19 @@
 
 import pandas as pd
 
-from shapleyvic.data.columns import TableLike, as_frame, read_column
+from shapleyvic.data.columns import Column, TableLike, as_frame, read_column
 from shapleyvic.data.design import Design
-from shapleyvic.data.disclosure import MIN_PATIENTS
 from shapleyvic.data.identifiers import identifies_patients
 from shapleyvic.data.outcome import Outcome
 from shapleyvic.data.sample_reading import usable_rows
 from shapleyvic.ensembles.estimator_set import Learned
 from shapleyvic.errors import DataError
-from shapleyvic.findings.learners import FEWEST_FOR_INTERVAL, kept_models
 from shapleyvic.findings.protocol import Findings
+from shapleyvic.findings.statements import FEWEST_FOR_INTERVAL, kept_models
 from shapleyvic.labels import Labels, display, display_all
 from shapleyvic.models.learners import LEARNERS
 from shapleyvic.report.blocks import Section, Table, count
-from shapleyvic.report.cohort import Described, described_cohort
+from shapleyvic.report.cohort import NO_ROWS, POOLING, described_cohort
 
 
 def is_one_model(result: Findings) -> bool:
@@ -36,8 +35,7 @@ def learner_cohort(learner: Learned, data: TableLike | None, labels: Labels) -> 
     events = "" if learner.n_events is None else f", with {count(learner.n_events, 'event')}"
     size = f"Importance was measured on {learner_size(learner)}{events}."
     if data is None:
-        absent = "This result was saved without patient rows, so there is no table of them."
-        return Section("Cohort", [f"{size} {absent}"])
+        return Section("Cohort", [f"{size} {NO_ROWS}"])
     frame, recipe = as_frame(data), learner.recipe
     sample = usable_rows(frame, recipe.outcome, recipe.weights, [], recipe.plan)
     if sample.n_rows != learner.n_rows:
@@ -45,23 +43,18 @@ def learner_cohort(learner: Learned, data: TableLike | None, labels: Labels) -> 
     rows = frame.iloc[sample.positions]
     columns = [x for each in recipe.inputs if (x := _described(rows[each.name], bool(each.levels)))]
     design = Design(sample.y[:, None][:, :0], sample, recipe.outcome, (), sample.positions[:0])
-    caption = (
-        "The patients, without any survey weights. A category's percentage is of the known "
-        f"values. A category of under {MIN_PATIENTS} patients is pooled with others."
-    )
+    caption = f"The patients, without any survey weights. {POOLING}"
     table = described_cohort(frame, design, columns, recipe.plan, labels)
     return Section("Cohort", [size, Table("cohort", caption, table)])
 
 
-def _described(series: pd.Series, is_factor: bool) -> Described | None:
+def _described(series: pd.Series, is_factor: bool) -> Column | None:
     """Nothing for a column that only the estimator understands, or that would name patients."""
     try:
         column = read_column(series, is_factor or None)
     except DataError:
         return None
-    if column.levels and identifies_patients(series):
-        return None
-    return column.name, column.values, column.levels
+    return None if column.levels and identifies_patients(series) else column
 
 
 def learner_methods(learner: Learned, target: str, labels: Labels) -> list[str]:

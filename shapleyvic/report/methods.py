@@ -172,9 +172,7 @@ def _sampling(ensemble: Ensemble) -> str:
     wald = "design-based Wald" if ensemble.regression.encoder.plan.columns else "robust Wald"
     region = "likelihood-ratio" if optimum.sandwich is None else wald
     if settings.criterion != "loss":
-        metric = {"auc": "AUC", "prauc": "area under the precision-recall curve"}[
-            settings.criterion
-        ]
+        metric = "AUC" if settings.criterion == "auc" else "area under the precision-recall curve"
         rule = f"whose {metric} was above the lower 95% confidence limit of the optimal model's"
         if settings.method == "calibrated":
             rule += f" or that lay inside the 95% {region} confidence region, each with its "

@@ -9,8 +9,7 @@ from typing import Unpack
 import jinja2
 import pandas as pd
 
-from shapleyvic.errors import DataError
-from shapleyvic.files.writing import replacing
+from shapleyvic.files.pages import templates, write_page
 from shapleyvic.findings.protocol import Findings
 from shapleyvic.labels import display
 from shapleyvic.plots.style import offscreen, render
@@ -91,24 +90,12 @@ def write_report(
         >>> sv.report.write_report(result, "report.html").name
         'report.html'
     """
-    path = Path(path).expanduser()
-    if path.suffix.lower() not in (".html", ".htm"):
-        raise DataError(f"Cannot write a report as {path.name!r}: end it in .html.")
-    page = render_report(result, title=title, **options)
-    with replacing(path) as file:
-        file.write(page.encode())
-    return path
+    return write_page(path, "report", lambda: render_report(result, title=title, **options))
 
 
 @cache
 def _template(name: str) -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("shapleyvic", "report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    environment = templates("report")
     environment.globals.update(kind=lambda block: type(block).__name__, image=_image, rows=_rows)
     return environment.get_template(name)
 

@@ -106,10 +106,8 @@ def selection_section(selection: SelectedModel, result: Findings, labels: Labels
         )
     blocks: list[Block] = [" ".join(sentences), *_reasons(selection, result, labels)]
     if len(rare) < len(model.terms) - model.n_leading:
-        summary, effect = (
-            selection.summary().drop(index=rare, errors="ignore"),
-            titled(selection.effect),
-        )
+        summary = selection.summary().drop(index=rare, errors="ignore")
+        effect = titled(selection.effect)
         limits = summary[[selection.effect, "lower", "upper"]].to_numpy()
         shown = pd.DataFrame(
             {

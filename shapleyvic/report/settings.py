@@ -9,6 +9,7 @@ from shapleyvic import __version__
 from shapleyvic.data.blocks import Part
 from shapleyvic.data.encoder import Encoder
 from shapleyvic.data.outcome import Outcome
+from shapleyvic.data.sampling_plan import SamplingPlan
 from shapleyvic.ensembles.estimator_set import Learned
 from shapleyvic.findings.protocol import Findings, Measurement
 from shapleyvic.labels import display_all
@@ -87,7 +88,7 @@ def _later_calls(
 
 
 def _learner_call(learner: Learned, measured: Measurement) -> str:
-    recipe, plan = learner.recipe, learner.recipe.plan
+    recipe = learner.recipe
     groups: dict[str, list[str]] = {}
     for block in recipe.blocks:
         groups.setdefault(block.variable, []).extend(block.sources)
@@ -95,10 +96,7 @@ def _learner_call(learner: Learned, measured: Measurement) -> str:
         **_outcome_roles(recipe.outcome),
         "predictors": recipe.columns,
         "groups": {name: members for name, members in groups.items() if members != [name]},
-        "weights": recipe.weights,
-        "cluster": list(plan.cluster),
-        "survey_weights": plan.weights,
-        "survey_strata": plan.strata,
+        **_sampling_roles(recipe.weights, recipe.plan),
     }
     start, leading = "result = sv.explain", ["fitted", "data"]
     if learner.n_folds:
@@ -132,6 +130,11 @@ def _outcome_roles(outcome: Outcome) -> dict[str, object]:
     return roles
 
 
+def _sampling_roles(weights: str | None, plan: SamplingPlan) -> dict[str, object]:
+    survey = {"survey_weights": plan.weights, "survey_strata": plan.strata}
+    return {"weights": weights, "cluster": list(plan.cluster), **survey}
+
+
 def _roles(encoder: Encoder) -> dict[str, object]:
     roles = _outcome_roles(encoder.outcome)
     lines = replace(encoder, blocks=as_lines(encoder.blocks))
@@ -149,10 +152,7 @@ def _roles(encoder: Encoder) -> dict[str, object]:
     roles |= {
         "categorical": [source.name for source in encoder.inputs if source.levels is not None],
         "groups": {name: members for name, members in groups.items() if set(members) != {name}},
-        "weights": encoder.weights,
-        "cluster": list(encoder.plan.cluster),
-        "survey_weights": encoder.plan.weights,
-        "survey_strata": encoder.plan.strata,
+        **_sampling_roles(encoder.weights, encoder.plan),
         "missing": encoder.missing,
     }
     return {name: value for name, value in roles.items() if value}

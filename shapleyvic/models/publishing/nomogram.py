@@ -7,7 +7,6 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from shapleyvic.data.columns import label_of
 from shapleyvic.data.spread import Spread
 from shapleyvic.errors import DataError, listing
 from shapleyvic.labels import display
@@ -83,26 +82,20 @@ def _intercept(equation: Equation, slopes: np.ndarray, spreads: Mapping[str, Spr
     return float(evaluate(equation.linear, given) - evaluate(terms, given))
 
 
-def _choices(field: Field) -> dict[float, str] | None:
-    if field.levels is not None:
-        return {float(at): level for at, level in enumerate(field.levels) if level}
-    return {x: label_of(x) for x in field.usual} if field.is_binary and field.usual else None
-
-
 def _rulers(
     equation: Equation, names: tuple[str, ...], share: Node, spreads: Mapping[str, Spread]
 ) -> Iterator[Ruler]:
     """A pair has rulers of one column, at each level or at a few values of the other."""
     fields = [field for field in equation.fields if field.name in names]
-    field, *others = sorted(fields, key=lambda x: -len(_choices(x) or range(1000)))
+    field, *others = sorted(fields, key=lambda x: -len(x.choices or range(1000)))
     name = display(field.name, equation.labels)
     if not others:
         yield from _column_rulers(name, field, share, {})
     for other in others:
-        values = _choices(other) or {x: f"{x:g}" for x in _round_values(other, spreads[other.name])}
+        values = other.choices or {x: f"{x:g}" for x in _round_values(other, spreads[other.name])}
         for value, text in values.items():
             title = f"{name}, if {display(other.name, equation.labels)} = {text}"
-            yield from _column_rulers(title, field, share, {other: value})
+            yield from _column_rulers(title, field, share, {other: float(value)})
 
 
 def _round_values(field: Field, spread: Spread) -> list[float]:
@@ -121,8 +114,10 @@ def _column_rulers(
     def at(values: np.ndarray) -> np.ndarray:
         return evaluate(share, {**given, field: values}) + 0 * values
 
-    if (choices := _choices(field)) is not None:
-        yield Ruler.of(name, at(np.array(list(choices))), list(choices.values()), keeps_all=True)
+    if (choices := field.choices) is not None:
+        yield Ruler.of(
+            name, at(np.array(list(choices), float)), list(choices.values()), keeps_all=True
+        )
         return
     assert field.usual is not None
     low, high = field.usual
@@ -164,10 +159,10 @@ def _card_rulers(equation: Equation) -> Iterator[Ruler]:
     for term in equation.terms:
         item, field = term.block.parts[0], fields[term.name]
         assert isinstance(item, Banded)
-        bands = _choices(field) or {}
+        bands = field.choices or {}
         if item.cuts is not None:
             bands = dict(zip([-1e300, *item.cuts], item.bands, strict=False))
-        values = np.array(list(bands))
+        values = np.array(list(bands), float)
         points = evaluate(term.value, {field: values}) + 0 * values
         name = display(field.name, equation.labels)
         yield Ruler.of(name, points, list(bands.values()), keeps_all=True)

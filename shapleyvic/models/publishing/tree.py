@@ -6,6 +6,9 @@ from functools import reduce
 
 import numpy as np
 
+from shapleyvic.data.columns import label_of
+from shapleyvic.data.expressions import comparison
+
 
 @dataclass(frozen=True, eq=False)
 class Field:
@@ -20,6 +23,15 @@ class Field:
     may_be_blank: bool = False
     usual: tuple[float, float] | None = None
     is_binary: bool = False
+
+    @property
+    def choices(self) -> dict[float, str] | None:
+        """Each value with its text, if the field is chosen from a list."""
+        if self.levels is not None:
+            return {at: level for at, level in enumerate(self.levels) if level}
+        if self.is_binary and self.usual and self.usual[0] < self.usual[1]:
+            return {value: label_of(value) for value in self.usual}
+        return None
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,17 +65,13 @@ class Named:
 Node = float | Field | Sum | Call | Named
 
 
-def _test(compare: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
-    return lambda left, right: np.where(np.isnan(left + right), np.nan, compare(left, right))
-
-
 # A comparison gives 1 or 0. All but "blank", and the branch that "if" skips, pass a blank on.
 OPERATIONS: dict[str, Callable[..., np.ndarray]] = {
     "*": lambda *factors: reduce(np.multiply, factors), "/": np.divide, "^": np.float_power,
     "exp": np.exp, "ln": np.log, "sqrt": np.sqrt, "abs": np.abs,
     "min": np.minimum, "max": np.maximum,
-    "<": _test(np.less), "<=": _test(np.less_equal), "=": _test(np.equal),
-    ">": _test(np.greater), ">=": _test(np.greater_equal), "<>": _test(np.not_equal),
+    "<": comparison(np.less), "<=": comparison(np.less_equal), "=": comparison(np.equal),
+    ">": comparison(np.greater), ">=": comparison(np.greater_equal), "<>": comparison(np.not_equal),
     "blank": lambda value: np.isnan(value).astype(float),
     "if": lambda test, then, other: np.where(test == 1, then, np.where(test == 0, other, np.nan)),
 }  # fmt: skip
