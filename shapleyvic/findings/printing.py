@@ -5,9 +5,16 @@ from html import escape
 import numpy as np
 import pandas as pd
 
-from shapleyvic.findings.learners import FEWEST_FOR_INTERVAL, learner_heading
-from shapleyvic.findings.protocol import ALPHA, Findings
-from shapleyvic.findings.statements import near_optimal_set, no_better_than_none
+from shapleyvic.data.sampling_plan import SamplingPlan
+from shapleyvic.ensembles.ensemble import Ensemble
+from shapleyvic.ensembles.estimator_set import Learned
+from shapleyvic.findings.protocol import ALPHA, Findings, Measurement
+from shapleyvic.findings.statements import (
+    FEWEST_FOR_INTERVAL,
+    kept_models,
+    near_optimal_set,
+    no_better_than_none,
+)
 from shapleyvic.findings.verdicts import (
     LEARNER_MEANINGS,
     MEANINGS,
@@ -16,6 +23,7 @@ from shapleyvic.findings.verdicts import (
     verdict_texts,
 )
 from shapleyvic.metrics.tables import p_text
+from shapleyvic.models.regression import Regression
 
 CONFIDENCE, RANGE = "95% CI", "range over models"
 MANY_TESTS = 100  # With more variables, over five would pass at 5% by chance.
@@ -25,38 +33,59 @@ MOST_SHOWN = 30  # of those, in print and in plots
 def heading(result: Findings) -> list[str]:
     """Any warning about the whole model; then the outcome, rows, method, seed and models."""
     if result.learner is not None and result.measurement is not None:
-        lines = [no_better_than_none(result), *learner_heading(result.learner, result.measurement)]
-        return [line for line in lines if line]
-    method = f"Method: {result.method}, {len(result.values):,} models"
-    if result.models is None:
-        return [f"{method}, with values computed elsewhere"]
-    regression, settings = result.models.regression, result.models.settings
-    rows = f"Rows: fitted on {regression.n_rows:,}"
-    if regression.encoder.plan.cluster:
-        rows += f" from {regression.n_units:,} {regression.encoder.plan.unit}s"
-    if regression.n_events is not None:
-        rows += f" ({regression.n_events:,} events)"
-    if (plan := regression.encoder.plan).weights:
-        rows += f", weighted by {plan.weights}"
-    if result.models.supplied:
+        lines = _learner_lines(result.learner, result.measurement)
+    elif result.models is not None:
+        lines = _regression_lines(result, result.models)
+    else:
+        return [f"{_method(result)}, with values computed elsewhere"]
+    return [line for line in (no_better_than_none(result), *lines) if line]
+
+
+def _regression_lines(result: Findings, ensemble: Ensemble) -> list[str | None]:
+    regression, settings, method = ensemble.regression, ensemble.settings, _method(result)
+    rows = f"Rows: fitted on {_rows(regression, regression.encoder.plan)}"
+    if ensemble.supplied:
         method += " (supplied)"
     elif settings.criterion == "loss":
         method += ", epsilon " + ("auto" if settings.epsilon == "auto" else f"{settings.epsilon:g}")
     else:
         method += f", criterion {settings.criterion}"
     if measured := result.measurement:
-        rows += ", explained on " + (
-            f"{measured.n_rows:,} others" if measured.held_out else "the same"
-        )
+        rows += ", explained on "
+        rows += f"{measured.n_rows:,} others" if measured.held_out else "the same"
         method += f", seed {settings.seed}"
         if measured.seed != settings.seed:
             method += f" (explained with {measured.seed})"
-        method += (
-            f", Monte Carlo error {measured.error:.2%}" if measured.error else ", exact values"
-        )
-    outcome = f"Outcome: {regression.outcome.describe()}"
-    lines = [no_better_than_none(result), outcome, rows, method, near_optimal_set(result.models)]
-    return [line for line in lines if line]
+        method += f", {_precision(measured)}"
+    return [f"Outcome: {regression.outcome.describe()}", rows, method, near_optimal_set(ensemble)]
+
+
+def _learner_lines(learner: Learned, measured: Measurement) -> list[str | None]:
+    n_models = len(learner.loss_ratio)
+    rows = f"Rows: explained on {_rows(learner, learner.recipe.plan)}"
+    models = f"{n_models:,} supplied model{'s' * (n_models > 1)}"
+    if learner.n_folds:
+        rows += ", each by refits that have not seen it"
+        models = f"{n_models:,} refits in {learner.n_folds} folds"
+    method = f"Method: {learner.name}, {models}, seed {measured.seed}, {_precision(measured)}"
+    return [f"Outcome: {learner.recipe.outcome.describe()}", rows, method, kept_models(learner)]
+
+
+def _method(result: Findings) -> str:
+    return f"Method: {result.method}, {len(result.values):,} models"
+
+
+def _rows(model: Regression | Learned, plan: SamplingPlan) -> str:
+    text = f"{model.n_rows:,}"
+    if plan.cluster:
+        text += f" from {model.n_units:,} {plan.unit}s"
+    if model.n_events is not None:
+        text += f" ({model.n_events:,} events)"
+    return f"{text}, weighted by {plan.weights}" if plan.weights else text
+
+
+def _precision(measured: Measurement) -> str:
+    return f"Monte Carlo error {measured.error:.2%}" if measured.error else "exact values"
 
 
 def importance_texts(values: pd.DataFrame) -> pd.DataFrame:

@@ -1,12 +1,14 @@
 """What the printed result and the report both say about the models, in words."""
 
 from shapleyvic.ensembles.ensemble import Ensemble
+from shapleyvic.ensembles.estimator_set import Learned
 from shapleyvic.ensembles.sampling import AUTO_SHARE, confidence_radius
-from shapleyvic.findings.protocol import Findings
+from shapleyvic.findings.protocol import ALPHA, Findings
 from shapleyvic.metrics.tables import p_text
 from shapleyvic.notes import Note
 
-_LEVEL = 0.05  # of the test of the whole model, as for each variable
+# The range of 39 holds a further one 95% of the time, and that of 30 nearly so.
+FEWEST_FOR_INTERVAL = 30
 _METRICS = {"auc": "an AUC", "prauc": "an area under the precision-recall curve"}
 CAVEAT = Note(
     "after_selection",
@@ -18,7 +20,7 @@ CAVEAT = Note(
 def no_better_than_none(result: Findings) -> str | None:
     """What to say before anything else, if the model as a whole predicts nothing."""
     advice = "Do not rely on the ranking, or on any variable that is called significant."
-    if result.learner is not None and result.learner.p_value >= _LEVEL:
+    if result.learner is not None and result.learner.p_value >= ALPHA:
         return (
             "On these rows the models are not shown to be better than one without predictors "
             f"(p = {p_text(result.learner.p_value)}). {advice}"
@@ -26,7 +28,7 @@ def no_better_than_none(result: Findings) -> str | None:
     if result.models is None:
         return None
     p_value = result.models.regression.overall_p_value()
-    if p_value >= _LEVEL:
+    if p_value >= ALPHA:
         return (
             "The whole model is no better than one without predictors, beyond chance "
             f"(p = {p_text(p_value)}). {advice}"
@@ -39,6 +41,17 @@ def no_better_than_none(result: Findings) -> str | None:
             f"predictors. {advice}"
         )
     return None
+
+
+def kept_models(learner: Learned) -> str:
+    """A sentence on which models count; none for a single one."""
+    if len(learner.draws) == 1:
+        return ""
+    best = "their fold's best" if learner.n_folds else "the best one"
+    return (
+        f"Of {len(learner.draws):,} models, {len(learner.loss_ratio):,} are near-optimal: they "
+        f"keep {1 - AUTO_SHARE:.0%} of the gain of {best}, or are within sampling error of it."
+    )
 
 
 def near_optimal_set(ensemble: Ensemble) -> str | None:
