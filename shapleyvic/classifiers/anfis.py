@@ -22,12 +22,11 @@ from shapleyvic.data.columns import ColumnNames, Patient, as_names
 from shapleyvic.data.doubts import left_out
 from shapleyvic.data.outcome import Label
 from shapleyvic.errors import DataError, check_choice, check_number, unknown_name
+from shapleyvic.labels import Labels
 from shapleyvic.notes import Note
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from shapleyvic.plots.style import Labels
 
 _CURVE_POINTS = 201
 
@@ -225,16 +224,14 @@ class ANFISClassifier(ReadableClassifier):
         return table.rename(index=dict(enumerate(names))).T
 
     def plot_memberships(
-        self, variables: ColumnNames | None = None, ax: Any = None, labels: "Labels" = None
+        self, variables: ColumnNames | None = None, ax: Any = None, labels: Labels = None
     ) -> np.ndarray:
         """A panel of fuzzy sets for each number. `ax` holds one axes for each."""
         from shapleyvic.plots.classifiers import plot_memberships
 
         return plot_memberships(self.memberships(variables), ax, labels)
 
-    def plot_profiles(
-        self, X: Features, ax: "Axes | None" = None, labels: "Labels" = None
-    ) -> "Axes":
+    def plot_profiles(self, X: Features, ax: "Axes | None" = None, labels: Labels = None) -> "Axes":
         """How the patients predicted at no, some and high risk differ from the training mean."""
         from shapleyvic.plots.classifiers import plot_profiles
 
@@ -242,7 +239,7 @@ class ANFISClassifier(ReadableClassifier):
         return plot_profiles(self._standardised(profiles), profiles.iloc[0], ax, labels)
 
     def plot_patient(
-        self, patient: Patient, X: Features, ax: "Axes | None" = None, labels: "Labels" = None
+        self, patient: Patient, X: Features, ax: "Axes | None" = None, labels: Labels = None
     ) -> "Axes":
         """One patient against the groups of X that are predicted at no, some and high risk."""
         from shapleyvic.plots.classifiers import plot_profiles

@@ -1,6 +1,5 @@
 """A naive Bayes that reads as a table of likelihood ratios."""
 
-from collections.abc import Mapping
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
@@ -15,16 +14,16 @@ from shapleyvic.classifiers.evidence import Evidence, calibrated, select_forward
 from shapleyvic.classifiers.folds import rarer_count, seed_from
 from shapleyvic.classifiers.training import Classes, Features, TrainingSet
 from shapleyvic.data.columns import ColumnNames, Patient, label_of
+from shapleyvic.data.cuts import Cuts, checked_cuts
 from shapleyvic.data.outcome import Label
 from shapleyvic.data.sample import Sample
-from shapleyvic.errors import DataError, check_number, unknown_name
+from shapleyvic.errors import DataError, check_number
+from shapleyvic.labels import Labels
 from shapleyvic.metrics.estimates import Z_95
 from shapleyvic.notes import Names, Note
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from shapleyvic.plots.style import Labels
 
 _CALIBRATION_FOLDS = 10  # where there is no selection to share folds with
 # Calibration will temper the variables that follow the strongest. Tried at full strength, those
@@ -83,7 +82,7 @@ class ClinicalNaiveBayes(ReadableClassifier):
 
     def __init__(
         self,
-        cuts: Mapping[str, ArrayLike] | None = None,
+        cuts: Cuts = None,
         *,
         bands: int | None = None,
         calibrate: bool = True,
@@ -115,24 +114,11 @@ class ClinicalNaiveBayes(ReadableClassifier):
     ) -> tuple[TrainingSet, Classes]:
         training, classes = super()._read_training(X, y, notes)
         classes.require_two()
-        levels = {source.name: source.levels for source in training.schema.inputs}
-        for name in self._given_cuts():
-            if name not in levels:
-                raise unknown_name(name, levels)
-            if levels[name]:
+        factors = [source.name for source in training.schema.inputs if source.levels]
+        for name in checked_cuts(self.cuts, training.schema.names, "column"):
+            if name in factors:
                 raise DataError(f"{name!r} holds labels, so it has no cuts. Remove it from cuts.")
         return training, classes
-
-    def _given_cuts(self) -> dict[str, np.ndarray]:
-        if not isinstance(self.cuts, Mapping | None):
-            raise DataError("cuts must give each column's cut points, as in {'age': [65, 80]}.")
-        given = {}
-        for name, cuts in (self.cuts or {}).items():
-            points = np.unique(pd.to_numeric(np.ravel(cuts), errors="coerce")).astype(float)
-            if not (len(points) and np.isfinite(points).all()):
-                raise DataError(f"The cuts of {name!r} must be finite numbers, not {cuts!r}.")
-            given[str(name)] = points
-        return given
 
     def _weigh_all(self, training: TrainingSet, cuts: dict[str, np.ndarray]) -> list[Evidence]:
         events = training.events
@@ -151,7 +137,7 @@ class ClinicalNaiveBayes(ReadableClassifier):
                 check_number(keyword, count, 2, 1000)
         most = len(training.schema.inputs) if self.max_variables is None else self.max_variables
         check_number("max_variables", most, 1)
-        cuts = self._given_cuts()
+        cuts = {str(k): np.unique(np.asarray(x, float)) for k, x in (self.cuts or {}).items()}
         evidence = {found.source.name: found for found in self._weigh_all(training, cuts)}
         strength = pd.Series({name: found.cramers_v() for name, found in evidence.items()})
         passed = list(strength.index[strength >= self.min_association])
@@ -261,13 +247,13 @@ class ClinicalNaiveBayes(ReadableClassifier):
         }
         return pd.DataFrame(steps, index=pd.Index(["prior", *self.kept_], name="variable"))
 
-    def plot_likelihood_ratios(self, ax: "Axes | None" = None, labels: "Labels" = None) -> "Axes":
+    def plot_likelihood_ratios(self, ax: "Axes | None" = None, labels: Labels = None) -> "Axes":
         """Each category's likelihood ratio and interval, on a log scale."""
         from shapleyvic.plots.classifiers import plot_likelihood_ratios
 
         return plot_likelihood_ratios(self.likelihood_ratios(), ax, labels)
 
-    def plot_selection(self, ax: "Axes | None" = None, labels: "Labels" = None) -> "Axes":
+    def plot_selection(self, ax: "Axes | None" = None, labels: Labels = None) -> "Axes":
         """The cross-validated AUC as each variable enters."""
         from shapleyvic.plots.classifiers import plot_selection
 
@@ -277,7 +263,7 @@ class ClinicalNaiveBayes(ReadableClassifier):
         return plot_selection(self.selection_, ax, labels)
 
     def plot_path(
-        self, patient: Patient, ax: "Axes | None" = None, labels: "Labels" = None
+        self, patient: Patient, ax: "Axes | None" = None, labels: Labels = None
     ) -> "Axes":
         """One patient's path from the prior to the posterior."""
         from shapleyvic.plots.classifiers import plot_path

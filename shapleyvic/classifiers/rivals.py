@@ -1,12 +1,11 @@
 """The selected regression, the two readable classifiers and a random forest, on the same rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -16,6 +15,7 @@ from shapleyvic.classifiers.anfis import ANFISClassifier
 from shapleyvic.classifiers.naive_bayes import ClinicalNaiveBayes
 from shapleyvic.classifiers.series import SeriesClassifier
 from shapleyvic.data.columns import ColumnNames, TableLike, as_frame, as_names, pick
+from shapleyvic.data.cuts import Cuts
 from shapleyvic.data.encoder import Encoder
 from shapleyvic.data.outcome import Label
 from shapleyvic.data.recordings import holds_series
@@ -57,7 +57,7 @@ def side_by_side(
     exclude: ColumnNames | None = None,
     categorical: ColumnNames | None = None,
     event: Label | Sequence[Label] | None = None,
-    cuts: Mapping[str, ArrayLike] | None = None,
+    cuts: Cuts = None,
     threshold: str | float = "youden",
     seed: int = 0,
     quiet: bool = False,

@@ -92,10 +92,8 @@ def learn_short_rules(
     searched = evenly_spaced(training.grades, _MOST_SEARCHED_ROWS)
     some, sample = rows[searched], training.rows(searched)
     # Greedy choices show where the sets' borders lie. The genetic search then has them in place.
-    start, cost = (
-        np.zeros(shape, dtype=np.int64),
-        _cost(conditions, some, sample, *_ridge(some, sample)),
-    )
+    start = np.zeros(shape, dtype=np.int64)
+    cost = _cost(conditions, some, sample, *_ridge(some, sample))
     for _ in range(_GREEDY_ROUNDS):
         start = polish(start, cost)
         tuned = _fit(start, conditions, some, sample, epochs)

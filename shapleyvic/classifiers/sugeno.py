@@ -87,11 +87,8 @@ class LeastSquares:
         kept = order[:rank] - 1
         self.anchors = Anchors([m[:, kept] for m in anchors.memberships], anchors.linear[kept])
         self._whiten = solve_triangular(factor[:rank, :rank], np.eye(rank))
-        self._n_shared, self._n_rows, self._squares = (
-            rows.linear.shape[1],
-            len(rows),
-            target @ target,
-        )
+        self._n_rows, self._n_shared = rows.linear.shape
+        self._squares = target @ target
         self._gram = np.zeros((self._n_shared + rank,) * 2)
         self._moments = np.zeros(self._n_shared + rank)
         for block in blocks(len(rows)):

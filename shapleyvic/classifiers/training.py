@@ -212,6 +212,5 @@ def _learn_classes(
     # Each class takes its commonest spelling.
     positions = match_labels(spellings, levels)
     labels = np.sort(spellings[[np.argmax(positions == at) for at in range(len(levels))]])
-    return Classes(
-        outcome, labels, outcome.encode(pd.DataFrame({name: labels})).astype(int)
-    ), grades
+    label_grades = outcome.encode(pd.DataFrame({name: labels})).astype(int)
+    return Classes(outcome, labels, label_grades), grades

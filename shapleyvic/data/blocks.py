@@ -1,6 +1,6 @@
 """Blocks of design columns: a number, a factor's dummies, a spline's basis or an interaction."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import product
 
@@ -129,3 +129,14 @@ class Block:
             values = [left * right for left, right in product(values, more_values)]
         kept = [at for at in range(len(names)) if at not in self.dropped]
         return [names[at] for at in kept], [values[at] for at in kept]
+
+
+def sources_of(blocks: Iterable[Block]) -> list[str]:
+    """The table columns that some blocks read, in order."""
+    return list(dict.fromkeys(name for block in blocks for name in block.sources))
+
+
+def by_variable(blocks: list[Block]) -> list[Block]:
+    """The blocks, with those of each variable side by side."""
+    order = list(dict.fromkeys(block.variable for block in blocks))
+    return sorted(blocks, key=lambda block: order.index(block.variable))

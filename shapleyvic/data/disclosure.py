@@ -132,7 +132,7 @@ def rare_terms(encoder: Encoder, frame: pd.DataFrame, design: Design) -> tuple[s
     """
     predictors = [source.name for source in encoder.inputs]
     patients = Patients.of(frame, design.positions, design.sample.frequencies, predictors)
-    x = encoder._unfilled(frame.iloc[design.positions], [])[0]
+    x = encoder.unfilled(frame.iloc[design.positions], [])[0]
     is_one, is_zero = x == 1, x == 0
     is_dummy = (is_one | is_zero | np.isnan(x)).all(axis=0)
     owners, rare = np.array(encoder.owners), np.zeros(len(encoder.terms), bool)

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from shapleyvic.data.blocks import Block, Shaping
+from shapleyvic.data.blocks import Block, Shaping, sources_of
 from shapleyvic.data.design import Design
 from shapleyvic.data.limits import MAX_CELLS, check_size
 from shapleyvic.data.missing import Imputer
@@ -63,6 +63,11 @@ class Encoder:
         return [variable for variable in self.variables if variable not in valued]
 
     @property
+    def valued(self) -> set[str]:
+        """The columns whose values it reads, and not only whether they are missing."""
+        return {name for block in self.blocks if not block.is_flag for name in block.sources}
+
+    @property
     def is_plain(self) -> bool:
         """Whether every term is a column as it stands, a dummy or a missing-value flag."""
         return all(len(b.parts) == 1 and b.parts[0].tree[0] != "call" for b in self.blocks)
@@ -98,8 +103,7 @@ class Encoder:
 
     def sources(self, variable: str) -> list[str]:
         """The table columns that a variable reads."""
-        blocks = [block for block in self.blocks if block.variable == variable]
-        return list(dict.fromkeys(name for block in blocks for name in block.sources))
+        return sources_of(block for block in self.blocks if block.variable == variable)
 
     def keep(self, variables: Iterable[str]) -> "Encoder":
         """An encoder for some variables, which reads and fills from their columns alone."""
@@ -122,7 +126,7 @@ class Encoder:
 
     def matrix(self, frame: pd.DataFrame, notes: list[Note]) -> np.ndarray:
         """The filled design of every row, in the data's units. Adjustments go into `notes`."""
-        x, incomplete = self._unfilled(frame, notes)
+        x, incomplete = self.unfilled(frame, notes)
         self._fill(x, [name for name in incomplete if self._was_complete(name)], notes)
         return x
 
@@ -130,13 +134,8 @@ class Encoder:
         """The rows that have an outcome, counted as the training rows were."""
         weights = self.weights if self.weights in frame.columns else None
         if weights != self.weights:
-            notes.append(
-                Note(
-                    "no weights",
-                    "Each row counts once, as there is no column {name}.",
-                    name=Names.of(str(self.weights)),
-                )
-            )
+            text = "Each row counts once, as there is no column {name}."
+            notes.append(Note("no weights", text, name=Names.of(str(self.weights))))
         return usable_rows(frame, self.outcome, weights, notes, self.plan)
 
     def design(
@@ -147,7 +146,7 @@ class Encoder:
         Adjustments go into `notes`.
         """
         usable = self.sample(frame, notes) if sample is None else sample
-        x, incomplete = self._unfilled(frame.iloc[usable.positions], notes)
+        x, incomplete = self.unfilled(frame.iloc[usable.positions], notes)
         if self.missing == "drop" and incomplete:
             complete = np.flatnonzero(~np.isnan(x).any(axis=1))
             usable = drop_incomplete(usable, complete, incomplete, notes)
@@ -183,14 +182,8 @@ class Encoder:
         unfilled = x.copy() if self.missing == "multiple" and np.isnan(x).any() else None
         self._fill(x, incomplete, notes)
         sizes = [self.owners.count(variable) for variable in self.variables]
-        return Design(
-            self.to_working(x),
-            rows,
-            self.outcome,
-            self.variables,
-            np.cumsum([0, *sizes]),
-            unfilled,
-        )
+        starts = np.cumsum([0, *sizes])
+        return Design(self.to_working(x), rows, self.outcome, self.variables, starts, unfilled)
 
     def to_working(self, x: np.ndarray) -> np.ndarray:
         """Turn a filled design into working coordinates, in place."""
@@ -207,20 +200,16 @@ class Encoder:
     def _fill(self, x: np.ndarray, incomplete: list[str], notes: list[Note]) -> None:
         self.imputer.fill(x)
         if incomplete:
-            notes.append(
-                Note(
-                    "filled",
-                    "Missing values of {names} are predicted from the other columns.",
-                    names=Names.of(incomplete),
-                )
-            )
+            text = "Missing values of {names} are predicted from the other columns."
+            notes.append(Note("filled", text, names=Names.of(incomplete)))
 
-    def _unfilled(self, frame: pd.DataFrame, notes: list[Note]) -> tuple[np.ndarray, list[str]]:
+    def unfilled(self, frame: pd.DataFrame, notes: list[Note]) -> tuple[np.ndarray, list[str]]:
+        """The design with its missing values, and the columns that have any."""
         check_size(len(frame) * len(self.terms), MAX_CELLS, "design cells", "Use fewer rows.")
         columns, blanks = {}, {}
         for source in self.inputs:
             blanks[source.name], columns[source.name] = read_input(frame, source, notes)
-        valued = {name for block in self.blocks if not block.is_flag for name in block.sources}
+        valued = self.valued
         incomplete = [name for name, x in columns.items() if name in valued and np.isnan(x).any()]
         # A level that training never saw is filled in too, but raises no missing-value flag.
         values = [b.evaluate(blanks if b.is_flag else columns)[1] for b in self.blocks]

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from shapleyvic.data.identifiers import words_of
 from shapleyvic.errors import DataError
 from shapleyvic.notes import Names, Note
 
@@ -23,16 +24,12 @@ _FAR = 0.1
 
 def is_dose_or_difference(name: str) -> bool:
     """Whether a column's name says that 0 is an ordinary value of it."""
-    return bool(_DOSE_OR_DIFFERENCE.search(_words(name)))
+    return bool(_DOSE_OR_DIFFERENCE.search(words_of(name)))
 
 
 def is_body_measurement(name: str) -> bool:
     """Whether a column is named for something that is above 0 in every living patient."""
-    return bool(_BODY_MEASUREMENT.search(_words(name))) and not is_dose_or_difference(name)
-
-
-def _words(name: str) -> str:
-    return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", name).casefold()
+    return bool(_BODY_MEASUREMENT.search(words_of(name))) and not is_dose_or_difference(name)
 
 
 @dataclass(frozen=True)
@@ -65,7 +62,7 @@ class Span:
         if self.least <= value <= self.maximum:
             return []
         measured = self.minimum >= 0 and is_body_measurement(name)
-        is_amount = self.is_whole or self.minimum == 0 or "age" in _words(name).split()
+        is_amount = self.is_whole or self.minimum == 0 or "age" in words_of(name).split()
         if (measured and value <= 0) or (is_amount and value < 0 <= self.minimum):
             raise DataError(
                 f"{name!r} cannot be {value:g}: it runs from {self.minimum:g} to {self.maximum:g} "

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from shapleyvic.data import limits
-from shapleyvic.data.blocks import Block
+from shapleyvic.data.blocks import Block, sources_of
 from shapleyvic.data.columns import Column
 from shapleyvic.data.design import Design
 from shapleyvic.data.encoder import Encoder, share_missing, stack
@@ -40,10 +40,8 @@ def learn_encoder(
     centre = imputer.mean + shift * imputer.scale
 
     # Earlier columns stay: main effects before interactions, then the finer and the fuller.
-    widths, missing_counts = (
-        np.bincount(block_of),
-        rows.weights @ absent if absent.any() else 0 * shift,
-    )
+    widths = np.bincount(block_of)
+    missing_counts = rows.weights @ absent if absent.any() else 0 * shift
     order = sorted(
         range(len(terms)),
         key=lambda at: (len(blocks[block_of[at]].parts), -widths[block_of[at]], missing_counts[at]),
@@ -71,7 +69,7 @@ def learn_encoder(
     sources: dict[str, list[str]] = {}
     for block in blocks:
         sources.setdefault(block.variable, []).extend([] if block.is_flag else block.sources)
-    used = {name for block in blocks for name in block.sources}
+    used = set(sources_of(blocks))
     encoder = Encoder(
         outcome,
         tuple(Input.of(column, rows.weights) for name, column in columns.items() if name in used),

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from shapleyvic.data.sample import Sample
+from shapleyvic.data.units import sum_by
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,8 +71,7 @@ def strata_of(sample: Sample) -> np.ndarray:
 def stratum_means(values: np.ndarray, sample: Sample) -> np.ndarray:
     """(rows, columns): the weighted mean of each column in the row's stratum."""
     codes = np.unique(strata_of(sample), return_inverse=True)[1]
-    sums = np.zeros((codes.max() + 1, values.shape[1]))
-    np.add.at(sums, codes, values * sample.weights[:, None])
+    sums = sum_by(codes, sample.weights, values)
     return (sums / np.bincount(codes, sample.weights)[:, None])[codes]
 
 

@@ -95,15 +95,9 @@ def drop_incomplete(
             "emptiest columns."
         )
     lost = sample.frequencies.sum() - sample.frequencies[complete].sum()
-    notes.append(
-        Note(
-            "incomplete rows",
-            "Left out {rows} of {total:,.0f} with a missing value in {names}.",
-            rows=rows_text(lost),
-            total=float(sample.n_rows),
-            names=Names.of(incomplete),
-        )
-    )
+    text = "Left out {rows} of {total:,.0f} with a missing value in {names}."
+    total, names = float(sample.n_rows), Names.of(incomplete)
+    notes.append(Note("incomplete rows", text, rows=rows_text(lost), total=total, names=names))
     return sample.take(complete)
 
 

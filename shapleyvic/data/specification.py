@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from shapleyvic.data.blocks import Block, Part
+from shapleyvic.data.blocks import Block, Part, by_variable, sources_of
 from shapleyvic.data.columns import Column, as_names
 from shapleyvic.data.design import Design
 from shapleyvic.data.doubts import Doubt, leave_out, left_out, tick_boxes
@@ -43,8 +43,7 @@ class Specification:
 def specify(asked: Specification) -> tuple[Encoder, Design, list[Note]]:
     """Decide which rows and variables stay, and learn their encoder."""
     encoder, design, notes = _specify(asked)
-    used = {name for block in encoder.blocks if not block.is_flag for name in block.sources}
-    idle = {name for name in _incomplete(asked.blocks, asked.columns) if name not in used}
+    idle = set(_incomplete(asked.blocks, asked.columns)) - encoder.valued
     flagged = {name for block in encoder.blocks if block.is_flag for name in block.sources}
     if not idle or (asked.missing != "drop" and flagged.isdisjoint(idle)):
         return encoder, design, notes
@@ -115,7 +114,7 @@ def _specify(asked: Specification) -> tuple[Encoder, Design, list[Note]]:
         "The row of {number} includes {names}, which it determines. Apart, each would hide the "
         "other. To part them, list both in `predictors`."
     )
-    used = {name for block in encoder.blocks if not block.is_flag for name in block.sources}
+    used = encoder.valued
     for number, own in bands.items():
         if kept := [name for name in own if name in used]:
             notes.append(Note("bands", text, number=Names.of(number), names=Names.of(kept)))
@@ -177,10 +176,6 @@ def _numbers_rows(values: np.ndarray, bands: np.ndarray) -> bool:
     return bool(len(distinct) == len(values) or np.diff(distinct).max() > widest)
 
 
-def sources_of(blocks: list[Block]) -> list[str]:
-    return list(dict.fromkeys(name for block in blocks for name in block.sources))
-
-
 def _incomplete(blocks: list[Block], columns: dict[str, Column]) -> list[str]:
     """The columns with missing values, but for constant ones: those go, and cost no rows."""
     incomplete = (name for name in sources_of(blocks) if np.isnan(columns[name].values).any())
@@ -214,13 +209,11 @@ def grouped(
                 raise unknown_name(member, known, "predictor")
             if group_of.setdefault(member, str(group)) != str(group):
                 raise DataError(f"{member!r} is in two groups. Keep it in one.")
-    renamed = [replace(b, variable=group_of.get(b.variable, b.variable)) for b in blocks]
-    order = list(dict.fromkeys(block.variable for block in renamed))
-    return sorted(renamed, key=lambda block: order.index(block.variable))
+    return by_variable([replace(b, variable=group_of.get(b.variable, b.variable)) for b in blocks])
 
 
 def _missing_notes(encoder: Encoder, values: dict[str, np.ndarray], rows: Sample) -> list[Note]:
-    filled = {name for block in encoder.blocks if not block.is_flag for name in block.sources}
+    filled = encoder.valued
     counts = {
         name: float(count)
         for name, column in values.items()

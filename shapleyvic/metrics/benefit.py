@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from shapleyvic.metrics.horizon import weight_from
+
 _STEPS = 100
 
 
@@ -20,9 +22,5 @@ def net_benefit(
     y: np.ndarray, risks: np.ndarray, weights: np.ndarray, thresholds: np.ndarray
 ) -> np.ndarray:
     """Per patient, of treating from each of some rising thresholds (Vickers and Elkin 2006)."""
-    reached = thresholds.searchsorted(risks, "right")
-    treated, found = (
-        np.cumsum(np.bincount(reached, counts, len(thresholds) + 1)[::-1])[::-1][1:]
-        for counts in (weights, weights * y)
-    )
+    treated, found = (weight_from(risks, counts, thresholds) for counts in (weights, weights * y))
     return (found - thresholds * treated) / (1 - thresholds) / weights.sum()

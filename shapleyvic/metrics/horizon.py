@@ -30,7 +30,7 @@ def known_by(rows: Sample, horizon: float) -> tuple[np.ndarray, np.ndarray]:
     has_ended = rows.y > 0 if rows.competing is None else (rows.y > 0) | (rows.competing > 0)
     ended = has_ended & (time <= horizon)
     times, step = np.unique(time[ended], return_inverse=True)
-    at_risk = _weight_from(time, weights, times)
+    at_risk = weight_from(time, weights, times)
     hazards = np.bincount(step, weights[ended], len(times)) / at_risk
     survival = np.cumprod(np.append(1.0, np.maximum(1 - hazards, 0)))
     shares = np.zeros(len(time))
@@ -59,7 +59,7 @@ def at_horizon(rows: Sample, horizon: float | None, groups: np.ndarray | None = 
     return replace(untimed, y=y, sampling_weights=factors * sampled)
 
 
-def _weight_from(values: np.ndarray, weights: np.ndarray, limits: np.ndarray) -> np.ndarray:
+def weight_from(values: np.ndarray, weights: np.ndarray, limits: np.ndarray) -> np.ndarray:
     """The weight of the rows whose value is at or above each of some rising limits."""
     between = np.bincount(limits.searchsorted(values, "right"), weights, len(limits) + 1)
     return np.cumsum(between[::-1])[::-1][1:]

@@ -5,14 +5,10 @@ from typing import Self
 
 import numpy as np
 
+from shapleyvic.data.splines import knot_quantiles, restricted_cubic
 from shapleyvic.metrics.links import Link
 
-# Harrell's quantiles (Regression Modeling Strategies, table 2.3), by the least number of events.
-_KNOTS = {
-    0: (0.1, 0.5, 0.9),
-    100: (0.05, 0.35, 0.65, 0.95),
-    1000: (0.05, 0.275, 0.5, 0.725, 0.95),
-}
+_KNOTS = {0: 3, 100: 4, 1000: 5}  # by the least number of events
 _BINS = 250  # So many that the curve is that of the rows themselves, at a fraction of the cost.
 _POINTS = 101
 
@@ -28,7 +24,8 @@ class CalibrationCurve:
     @classmethod
     def over(cls, predictions: np.ndarray, n_events: float, link: Link | None) -> Self:
         """The spline that spans these predictions, as flexible as the events allow."""
-        shares = _KNOTS[max(least for least in _KNOTS if least <= n_events)]
+        count = _KNOTS[max(least for least in _KNOTS if least <= n_events)]
+        shares = knot_quantiles(count).round(3)  # or 0.35 of 100 rows could be the 36th
         scaled = predictions if link is None else link.scaled(predictions)
         knots = np.unique(np.quantile(scaled, shares, method="inverted_cdf"))
         return cls(np.linspace(predictions.min(), predictions.max(), _POINTS), knots, link)
@@ -57,6 +54,4 @@ class CalibrationCurve:
         x, knots = (values - self.knots[0]) / width, (self.knots - self.knots[0]) / width
         if len(knots) < 3:
             return np.stack([np.ones(len(x)), x])
-        cubes = np.maximum(x - knots[:, None], 0) ** 3
-        scaled = (cubes[:-1] - cubes[-1]) / (1 - knots[:-1, None])
-        return np.vstack([np.ones(len(x)), x, scaled[:-1] - scaled[-1]])
+        return np.vstack([np.ones(len(x)), restricted_cubic(x, knots).T])

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from shapleyvic.data import limits
-from shapleyvic.data.blocks import Block, Part
+from shapleyvic.data.blocks import Block, Part, sources_of
 from shapleyvic.data.columns import ColumnNames, TableLike, as_frame, as_names
 from shapleyvic.data.disclosure import without_rare_labels
 from shapleyvic.data.doubts import left_out
@@ -18,7 +18,7 @@ from shapleyvic.data.outcome import Label, Outcome
 from shapleyvic.data.sample_reading import usable_rows
 from shapleyvic.data.sampling_plan import Cluster, SamplingPlan
 from shapleyvic.data.schema import learn_schema
-from shapleyvic.data.specification import Specification, sources_of, specify
+from shapleyvic.data.specification import Specification, specify
 from shapleyvic.data.strata import absorbed, name_strata
 from shapleyvic.errors import DataError, check_choice, listing, unknown_name
 from shapleyvic.families import learn_outcome

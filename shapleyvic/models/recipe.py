@@ -7,7 +7,6 @@ from typing import Any, Self
 import pandas as pd
 
 from shapleyvic.data.blocks import Block, Shaping
-from shapleyvic.data.columns import Column
 from shapleyvic.data.design import Design
 from shapleyvic.data.encoder import Encoder
 from shapleyvic.data.learning import learn_encoder
@@ -16,7 +15,7 @@ from shapleyvic.data.outcome import Outcome
 from shapleyvic.data.sample import Sample
 from shapleyvic.data.sample_reading import check_outcome_varies
 from shapleyvic.data.sampling_plan import SIMPLE, SamplingPlan
-from shapleyvic.data.schema import Input, read_input
+from shapleyvic.data.schema import Input, Schema
 from shapleyvic.models.shapes.choosing import as_lines, choose_shapes
 from shapleyvic.notes import Note
 from shapleyvic.parallel import serial_blas
@@ -97,11 +96,7 @@ class Recipe:
     def prepare(self, frame: pd.DataFrame, sample: Sample) -> Prepared:
         """Learn to fill and encode a sample of a table's rows."""
         check_outcome_varies(self.outcome, sample)
-        rows = frame.iloc[sample.positions]
-        columns = {
-            source.name: Column(source.name, read_input(rows, source, [])[1], source.levels)
-            for source in self.inputs
-        }
+        columns = Schema(self.inputs).read(frame.iloc[sample.positions], [])
         # As in a fresh analysis, too few missing values raise no flag.
         blocks = [
             block

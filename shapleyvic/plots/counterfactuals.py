@@ -115,7 +115,7 @@ def plot_front(
     if risks.shape[1] == 2:
         x, y = risks.to_numpy().T
         points = ax.scatter(x, y, 14, distance, cmap=style.COLORMAP)
-        ax.figure.colorbar(points, ax=ax, label="Size of the change (Gower distance)")
+        ax.figure.colorbar(points, ax=ax, label=_MEASURES["distance"])
         ax.set(xlabel=f"Risk of {literal(risks.columns[0])}")
         ax.set(ylabel=f"Risk of {literal(risks.columns[1])}")
         across, up = x[marked, None], y[marked, None]
@@ -123,7 +123,7 @@ def plot_front(
         for k, (name, values) in enumerate(risks.items()):
             color = style.PALETTE[k % len(style.PALETTE)]
             ax.scatter(distance, values, 12, color, label=literal(name))
-        ax.set(xlabel="Size of the change (Gower distance)", ylabel="Risk")
+        ax.set(xlabel=_MEASURES["distance"], ylabel="Risk")
         up = risks.to_numpy()[marked]
         across = np.broadcast_to(distance[marked, None], up.shape)
     ax.scatter(across[0], up[0], 90, style.INK, marker="X", edgecolors="white", label="Now")

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from shapleyvic.errors import DataError
 from shapleyvic.labels import Labels, display
@@ -94,7 +94,7 @@ def _scale(ax: Axes, rows: pd.DataFrame, is_ratio: bool, n_lines: int) -> None:
         steps = (1, 2, 5) if span < np.log(300) else (1,)
         ax.yaxis.set_major_locator(MaxNLocator(5) if span < np.log(6) else LogLocator(subs=steps))
         ax.yaxis.set_minor_locator(NullLocator())
-        ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        ax.yaxis.set_major_formatter("{x:g}")
     ax.set_ylim(*(np.exp(limits) if is_ratio else limits))
 
 

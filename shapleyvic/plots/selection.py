@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from shapleyvic.errors import DataError
 from shapleyvic.labels import Labels, display
@@ -81,7 +81,7 @@ def plot_effects(table: pd.DataFrame, effect: str, ax: Axes | None, labels: Labe
         subs = (1, 2, 5) if high / low < 300 else (1,)
         round_steps = MaxNLocator(6, steps=[1, 2, 5, 10])  # These put a tick at 1.
         ax.xaxis.set_major_locator(round_steps if high / low < 6 else LogLocator(subs=subs))
-        ax.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+        ax.xaxis.set_major_formatter("{x:g}")
         ax.xaxis.set_minor_formatter(NullFormatter())
     name = effect.replace("_", " ").capitalize()
     ax.set_xlabel(f"{name} (95% limits, which ignore the selection)")

@@ -1,6 +1,6 @@
 """From a document of version 1 to one of version 2. The arrays keep their numbers.
 
-Version 1 wrote every object as {class or type: content}, and its notes as sentences.
+Version 1 wrote every object as {class or type: content}.
 """
 
 from typing import Any
@@ -31,8 +31,6 @@ def migrate(node: Any) -> Any:
     ((kind, content),) = node.items()
     if kind in _RENAMED:
         fields = {_RENAMED[kind].get(name, name): migrate(x) for name, x in content.items()}
-        if "notes" in fields:
-            fields["notes"] = [_note(text) for text in fields["notes"]]
         fields.pop("design", None)  # It was always empty.
         return {"record": kind.lower(), **fields}
     match kind, migrate(content):
@@ -55,10 +53,6 @@ def migrate(node: Any) -> Any:
         case "table", [list(columns), index, names]:
             return {"values": list(map(_column, columns)), "index": index, "columns": names}
     raise ValueError(f"unknown entry {kind!r}")
-
-
-def _note(text: str) -> dict[str, Any]:
-    return {"kind": "saved", "template": "{text}", "parts": {"text": text}}
 
 
 def _column(column: Any) -> Any:

@@ -167,7 +167,7 @@ def test_noise_scores_as_noise_although_it_fits_the_training_rows():
         ({"cuts": {"agee": 65}}, "Did you mean 'age'"),
         ({"cuts": {"sex": 1}}, "'sex' holds labels"),
         ({"cuts": {"age": ["old"]}}, "cuts of 'age'"),
-        ({"cuts": [65]}, "each column's cut points"),
+        ({"cuts": [65]}, "cuts must name its columns"),
         ({"smoothing": 0}, "smoothing must be"),
         ({"folds": 1}, "folds must be a whole number"),
         ({"max_variables": 2.5}, "max_variables must be"),

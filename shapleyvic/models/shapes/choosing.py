@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from shapleyvic.data.blocks import Block, Shaping
+from shapleyvic.data.blocks import Block, Shaping, by_variable
 from shapleyvic.data.columns import Column
 from shapleyvic.data.design import Design
 from shapleyvic.data.doubts import left_out
@@ -72,8 +72,7 @@ def choose_shapes(
     frame: pd.DataFrame, encoder: Encoder, design: Design, shaping: Shaping
 ) -> tuple[Encoder, Design, list[Note]]:
     """The encoder and design with curves and pairs, and the notes that say which."""
-    valued = {block.sources[0] for block in encoder.blocks if not block.is_flag}
-    held = {name: way for name, way in shaping.monotone.items() if name in valued}
+    held = {name: way for name, way in shaping.monotone.items() if name in encoder.valued}
     encoder = replace(encoder, shaping=shaping)
     if shaping.shapes == "linear" and not held:
         return encoder, design, []
@@ -121,9 +120,7 @@ def _encode(
 ) -> tuple[Encoder, Design]:
     if not blocks:
         raise DataError("No predictor has an effect in the direction that monotone gives it.")
-    order = list(dict.fromkeys(block.variable for block in blocks))
-    blocks = sorted(blocks, key=lambda block: order.index(block.variable))
-    whole = [replace(block, dropped=()) for block in blocks]
+    whole = [replace(block, dropped=()) for block in by_variable(blocks)]
     encoder, design = learn_encoder(
         whole, columns, design.sample, like.outcome, like.missing, like.weights, []
     )
@@ -141,9 +138,8 @@ def _turned(encoder: Encoder, design: Design, held: Mapping[str, str]) -> str | 
 
 
 def _notes(encoder: Encoder, held: Mapping[str, str], guarded: list[str]) -> list[Note]:
-    valued = {name for block in encoder.blocks if not block.is_flag for name in block.sources}
     reason = "shows no effect in the direction that `monotone` gives it"
-    notes = [left_out(name, reason) for name in held if name not in valued]
+    notes = [left_out(name, reason) for name in held if name not in encoder.valued]
     for name, step in encoder.steps.items():
         text = (
             "The effect of {name} is allowed to jump at {step:.12g}, because another column does "
