@@ -12,7 +12,7 @@ _MARGIN_SES = 2  # the usual margin, for about 95%
 SHARED_MARGIN = 8.0
 # Noise of this share of the SD between models widens an interval by 3%: √(1 + 0.25²).
 _SHARE_OF_SPREAD = 0.25
-_DEFAULT_TOLERANCE = 0.005  # that share holds up to here, and loosens with a looser tolerance
+DEFAULT_TOLERANCE = 0.005  # that share holds up to here, and loosens with a looser tolerance
 _LEAST_MODELS_FOR_SPREAD = 20  # with fewer, their variance is uncertain by a third or more
 # The variance between models less the noise can come out at zero by chance, which would ask for
 # endless work. It counts as at least this share of the noise.
@@ -78,6 +78,6 @@ def harmless_variances(found: Values, tolerance: float) -> np.ndarray:
     if len(found.values) < _LEAST_MODELS_FOR_SPREAD:
         return np.full(len(noise), np.inf)
     between_models = np.maximum(found.values.var(axis=0) - noise, noise * _LEAST_SPREAD)
-    share = _SHARE_OF_SPREAD * max(1, tolerance / _DEFAULT_TOLERANCE)
+    share = _SHARE_OF_SPREAD * max(1, tolerance / DEFAULT_TOLERANCE)
     unseen = tolerance * value_ranges(found.values).mean() / _UNSEEN
     return np.maximum(share**2 * between_models, unseen**2)

@@ -19,14 +19,24 @@ from shapleyvic import parallel
 from shapleyvic.importance.coalitions import Game
 from shapleyvic.importance.permutations import Permutations
 from shapleyvic.importance.polynomial import Fitted, draw_coalitions, fit_values
-from shapleyvic.importance.precision import SHARED_MARGIN, Values, excess, loads, relative_errors
+from shapleyvic.importance.precision import (
+    DEFAULT_TOLERANCE,
+    SHARED_MARGIN,
+    Values,
+    excess,
+    loads,
+    relative_errors,
+)
 from shapleyvic.importance.walks import enumerate_all, exact_coalitions, worths
 
 _STREAMS = 16  # a run's error then scatters by a sixth
 _LEAST_MODELS_FOR_MEAN = 64  # with fewer, the mean model costs what it saves
 _QUIET = 0.5  # a model stops at this share of its allowance, which leaves the rest to noisy ones
 _FOR_MEAN_MODEL = 0.3  # of the allowance, margin included
-_MOST_PER_VARIABLE = 1000  # bounds the time for a tolerance out of reach; the result then says so
+# Bounds on time and memory, for a tolerance out of reach; the result then says so. The first is for
+# each variable and model at the default tolerance, and twice what the hardest usable tables took.
+_MOST_PER_VARIABLE, _MOST_IN_A_FIT = 128, 20_000
+_LEAST_MODELS_COUNTED = 100
 _TINY = 1e-300  # a variable without effect has no noise in either estimate
 # These are rules of thumb for speed. Whatever they choose, the test of the error is the same.
 _FIRST_PER_VARIABLE, _LEAST_COALITIONS = 4, 48
@@ -51,7 +61,8 @@ def refined_values(
 ) -> Values:
     """Each model's values, within the tolerance."""
     count, n_streams = first_count(products.shape[1]), min(_STREAMS, len(params))
-    mean_model = None
+    budget = _MOST_PER_VARIABLE * products.shape[1] * max(len(params), _LEAST_MODELS_COUNTED)
+    budget, mean_model = budget * max(1, DEFAULT_TOLERANCE / tolerance) ** 2, None
     if len(params) >= _LEAST_MODELS_FOR_MEAN:
         mean_model = _Rounds(lay_out, params.mean(axis=0)[None], products, seed, [_STREAMS])
         mean_model.grow(_FIRST_FOR_MEAN * count)
@@ -63,7 +74,7 @@ def refined_values(
         if permutations:
             found, shared, share = _blended((found, shared), permutations.found())
         own = loads(found, share**2 * models.variances, tolerance)
-        if mean_model and mean_model.can_grow(_STREAMS):
+        if mean_model and mean_model.can_grow:
             burden = loads(found, share**2 * models.found()[1], tolerance).mean(axis=0).max()
             # While the models' own error is far too large, their loadings and spread are unsure.
             if (1 + SHARED_MARGIN) * burden > _FOR_MEAN_MODEL * max(1, own.mean(axis=0).max()):
@@ -74,7 +85,8 @@ def refined_values(
             loads(found, found.variances, tolerance),
         )
         models.active &= total.max(axis=1) * over > _QUIET * total.mean(axis=0).max()
-        if over <= 1 or not models.can_grow():
+        spent = models.spent + (permutations.taken * found.values.size if permutations else 0)
+        if over <= 1 or not models.can_grow or spent > budget:
             return found
         growth, worst = np.clip(over ** (1 / _FALL), *_GROWTH_LIMITS), total.mean(axis=0).argmax()
         # A source's share of the blend is its share of what is known. Who gives more for the work?
@@ -118,7 +130,7 @@ class _Rounds:
         self._lay_out, self._params, self._products = lay_out, params, products
         self._seed, self._mean_model = seed, mean_model
         self._streams = np.resize(streams, len(params))
-        self.count, self.active = -1, np.ones(len(params), dtype=bool)
+        self.count, self.spent, self.active = -1, 0, np.ones(len(params), dtype=bool)
         # The values are held less the mean model's part, which may yet be refined.
         self._values, self.variances = np.zeros((2, len(params), products.shape[1]))
         self._loadings = np.zeros((len(params), 1))
@@ -133,9 +145,9 @@ class _Rounds:
         values = self._values + self._loadings * self._mean_model._values
         return Values(values, self.variances + shared), shared
 
-    def can_grow(self, times: int = 1) -> bool:
-        most = times * _MOST_PER_VARIABLE * self._values.shape[1]
-        return bool(self.active.any()) and self.count < most
+    @property
+    def can_grow(self) -> bool:
+        return bool(self.active.any()) and self.count < _MOST_IN_A_FIT
 
     def grow(self, count: int) -> None:
         """Take the active models to `count` coalitions, or to all where that is nearly as many."""
@@ -145,6 +157,7 @@ class _Rounds:
             self._values[active] = enumerate_all(game, range(len(active)))
             self.variances[active], self._loadings[active], self.active[active] = 0, 0, False
             return
+        count = min(count, _MOST_IN_A_FIT)
         streams = np.unique(self._streams[active]).tolist()
         members = [draw_coalitions(n_variables, count, self._seed, each) for each in streams]
         self._walk(streams, [each[self.count + 1 :] for each in members])
@@ -155,7 +168,7 @@ class _Rounds:
             served = self._worths[stream][0]
             self._values[served], self._loadings[served] = fitted.values, fitted.loadings
             self.variances[served] = fitted.variances
-        self.count = count
+        self.count, self.spent = count, self.spent + len(active) * (count - self.count)
 
     def _walk(self, streams: list[int], members: list[np.ndarray]) -> None:
         """Add the worths of each stream's new coalitions, and forget the models that are done."""
