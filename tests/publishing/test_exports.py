@@ -185,7 +185,8 @@ def test_printed_equation_gives_the_prediction(name):
         rows = rows.dropna()
     else:
         assert rows.isna().any(axis=None)
-    found = [by_hand(model.equation(horizon), row) for row in rows.head(9).to_dict("records")]
+    equation = model.equation(horizon)
+    found = [by_hand(equation, row) for row in rows.head(9).to_dict("records")]
     np.testing.assert_allclose(found, model.predict(rows.head(9), horizon), 1e-4, 1e-5)
 
 
