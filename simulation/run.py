@@ -59,7 +59,9 @@ def p_value_study(output: Path, fits: int) -> None:
             roles = scenario.keywords | {"shapes": "auto", "quiet": True}
             del roles["criterion"], roles["epsilon"]
             models = (sv.fit_regression(scenario.generate(seed), **roles) for seed in range(fits))
-            found = pd.Series([x.p_values().reindex(scenario.nulls).lt(0.05).mean() for x in models])
+            found = pd.Series(
+                [x.p_values().reindex(scenario.nulls).lt(0.05).mean() for x in models]
+            )
             rates[scenario.name] = _with_error(found.mean(), found.sem())
     table = _markdown({"Useless variables with p < 0.05": pd.Series(rates)})
     print(table)
