@@ -106,6 +106,11 @@ def _walk(
             _add(scratch.total, slopes[model, term], rows.x[term])
         width = _piece_width(rows.weights, scratch.total)
         for step in range(coalitions.shape[1]):
+            # A permutation ends on the complement of the coalition that it began with.
+            if step and _are_complements(coalitions[model, 0], coalitions[model, step]):
+                for side in range(2):
+                    losses[model, step, side] = losses[model, 0, 1 - side]
+                continue
             _move_to(rows, scratch, slopes[model], coalitions[model, step])
             if (
                 max(limits[0, 1] - limits[0, 0], limits[1, 1] - limits[1, 0])
@@ -116,6 +121,14 @@ def _walk(
                     _weigh_nodes(rows, scratch, 1, width),
                 )
                 _losses(scratch, counts, cuts[model], losses[model, step])
+
+
+@jit_in_place
+def _are_complements(one: np.ndarray, other: np.ndarray) -> bool:
+    n_alike = 0
+    for variable in range(len(one)):
+        n_alike += one[variable] == other[variable]
+    return n_alike == 0
 
 
 @jit_in_place
