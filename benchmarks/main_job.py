@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import warnings
+from dataclasses import replace
 from functools import partial
 
 import dask
@@ -16,7 +17,6 @@ from benchmarks.timing import measure, show
 from shapleyvic.importance.game import GridGames
 
 N_MODELS, N_TRAINING = 250, 4494
-OPERATIONS_PER_ROW = 33  # 7 to place a row on both sides, and 13 for the moments of each
 COMPILE = """
 import time, shapleyvic as sv
 rows = sv.examples.paper_cohort(500)
@@ -126,30 +126,33 @@ def wide_ranges(training, test):
     show("Exact values: 8 models, 12 variables", rows)
 
 
+def outcomes(rows, seed):
+    """The paper's predictors under each kind of outcome, with the keywords that name it."""
+    rng = np.random.default_rng(seed)
+    signal = rows.drop(columns="y") @ sv.examples.PAPER_COEFFICIENTS
+    latent = signal + rng.logistic(size=len(rows))
+    event, censor = rng.exponential(np.exp(-signal)), rng.exponential(0.3, len(rows))
+
+    def followed(until):
+        return rows.assign(y=event < until, t=np.minimum(event, until)), {"time": "t"}
+
+    graded = rows.assign(y=np.digitize(latent, [-1, 0.3, 1.3, 2.6]))
+    return {
+        "binary": (rows, {}),
+        "binary, AUC criterion": (rows, {"criterion": "auc"}),
+        "continuous": (rows.assign(y=latent), {}),
+        "count": (rows.assign(y=rng.poisson(np.exp(signal / 3))), {"family": "count"}),
+        "ordinal logit": (graded, {"family": "ordinal"}),
+        "ordinal probit": (graded, {"family": "ordinal", "link": "probit"}),
+        "four classes": (graded.assign(y=graded.y.clip(upper=3)), {"family": "nominal"}),
+        "Cox, 15% events": followed(censor / 5),
+        "Cox, 38% events": followed(censor),
+    }
+
+
 def families(training, test):
-    rng = np.random.default_rng(0)
-
-    def outcomes(rows):
-        signal = rows.drop(columns="y") @ sv.examples.PAPER_COEFFICIENTS
-        latent = signal + rng.logistic(size=len(rows))
-        event, censor = rng.exponential(np.exp(-signal)), rng.exponential(0.3, len(rows))
-
-        def followed(until):
-            return rows.assign(y=event < until, t=np.minimum(event, until)), {"time": "t"}
-
-        graded = rows.assign(y=np.digitize(latent, [-1, 0.3, 1.3, 2.6]))
-        return {
-            "binary": (rows, {}),
-            "binary, AUC criterion": (rows, {"criterion": "auc"}),
-            "continuous": (rows.assign(y=latent), {}),
-            "ordinal logit": (graded, {"family": "ordinal"}),
-            "ordinal probit": (graded, {"family": "ordinal", "link": "probit"}),
-            "Cox, 15% events": followed(censor / 5),
-            "Cox, 38% events": followed(censor),
-        }
-
-    held_out, rows = outcomes(test), []
-    for name, (table, roles) in outcomes(training).items():
+    held_out, rows = outcomes(test, 1), []
+    for name, (table, roles) in outcomes(training, 0).items():
         options = {"explain_on": held_out[name][0], "n_models": N_MODELS, "quiet": True, **roles}
         timing = measure(lambda t=table, o=options: sv.analyze(t, "y", **o), 5)
         ratio = timing.cpu / rows[0]["CPU s"] if rows else 1.0
@@ -160,18 +163,19 @@ def families(training, test):
 
 def kernel_cost(training, test):
     """Split the time of a step into a part for each row and a fixed part, from two sizes."""
-    ensemble = sv.sample_models(training, "y", n_models=N_MODELS)
+    ensemble = sv.sample_models(training, "y", n_models=N_MODELS, shapes="linear")
     steps = np.random.default_rng(0).random((N_MODELS, 1, 20)).argsort(axis=2)
     members = steps < np.arange(1, 21)[:, None]
-    sizes, seconds = [len(test) // 2, len(test)], []
+    sizes, seconds = [len(test) // 4, len(test)], {"moments": [], "grid": []}
     for size in sizes:
         design = ensemble.regression.encoder.design(test[:size], [])
         game = GridGames(design, ensemble.params, exact=False)(ensemble.params)
-        walk = partial(game.walk, slice(0, N_MODELS), members)
-        seconds.append(measure(walk, 15).cpu / steps.size)
-    per_row, fixed = np.polyfit(sizes, seconds, 1) * 1e9
-    figures = {"ns a row": per_row, "fixed ns": fixed, "GFLOP/s": OPERATIONS_PER_ROW / per_row}
-    show("One step of the kernel: a coalition and its complement", [figures])
+        for name, each in {"moments": game, "grid": replace(game, by_class=None)}.items():
+            walk = partial(each.walk, slice(0, N_MODELS), members)
+            seconds[name].append(measure(walk, 15).cpu / steps.size)
+    lines = {name: np.polyfit(sizes, each, 1) * 1e9 for name, each in seconds.items()}
+    rows = [{"kernel": k, "ns a row": line[0], "fixed ns": line[1]} for k, line in lines.items()]
+    show("One step of the kernel: a coalition and its complement", rows)
 
 
 def compilation():

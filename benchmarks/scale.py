@@ -1,14 +1,21 @@
-"""How time and memory grow with rows, variables and models, and the public tables at defaults."""
+"""Large tables beside a statsmodels fit, growth with size, and the public tables at defaults.
+
+`python -m benchmarks.scale large` runs one part; the others are `public`, `growth` and `largest`.
+"""
 
 import resource
 import sys
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 
 import numpy as np
 import pandas as pd
+import statsmodels.api as sm
+from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import shapleyvic as sv
+from benchmarks.main_job import outcomes
 from benchmarks.timing import PUBLIC_DATA, measure, show
 
 TABLES = {
@@ -57,10 +64,49 @@ def growth():
     show("Growth; sizes are (rows, variables, models)", rows)
 
 
+def statsmodels_fit(table, outcome, roles):
+    """One fit with straight lines, from the table as it stands."""
+    x = pd.get_dummies(table.drop(columns=[outcome, "t"], errors="ignore"), drop_first=True)
+    x, y, family = x.astype(float), table[outcome], roles.get("family")
+    if "time" in roles:
+        return sm.PHReg(table.t, x, y, ties="efron").fit()
+    if family == "ordinal":
+        return OrderedModel(y, x, distr="logit").fit(method="bfgs", disp=False)
+    if y.dtype.kind == "f":
+        return sm.OLS(y, sm.add_constant(x)).fit()
+    model = {"count": sm.Poisson, "nominal": sm.MNLogit}.get(family, sm.Logit)
+    return model(y if family else y == y.max(), sm.add_constant(x)).fit(disp=False)
+
+
+def large():
+    cohort, rng = sv.examples.paper_cohort(300_000), np.random.default_rng(0)
+    kinds = outcomes(cohort, 0)
+    names = ["binary", "continuous", "count", "four classes", "ordinal logit", "Cox, 38% events"]
+    cases = {name: (kinds[name][0], "y", kinds[name][1]) for name in names}
+    rare = cohort.assign(y=cohort.y * (rng.random(len(cohort)) < 0.01))
+    rare["ward"] = rng.choice(list("abcd"), len(rare), p=[0.6, 0.39, 0.009, 0.001])
+    cases["rare events and levels"] = rare, "y", {}
+    if (path := PUBLIC_DATA / "brfss_2020_heart.csv.gz").exists():
+        cases["BRFSS"] = sv.read_table(path), "HeartDisease", {}
+    rows = []
+    for name, (table, outcome, roles) in cases.items():
+        sv.analyze(kinds.get(name, (cohort,))[0][:3000], "y", n_models=50, quiet=True, **roles)
+        # Those of ordinal and Cox models take minutes.
+        is_quick = roles.get("family") != "ordinal" and "time" not in roles
+        fit = partial(statsmodels_fit, table, outcome, roles)
+        row = {"table": name, "statsmodels s": measure(fit, 1, False).cpu if is_quick else np.nan}
+        for shapes in ("linear", "auto"):
+            call = partial(sv.analyze, table, outcome, shapes=shapes, quiet=True, **roles)
+            timing = measure(call, 1, False)
+            row |= {f"{shapes} s": timing.cpu, f"{shapes} fits": timing.cpu / row["statsmodels s"]}
+        rows.append(row | {"error": f"{timing.value.error:.2%}"})
+    show("300,000 rows or more: CPU seconds, and as many statsmodels fits", rows)
+
+
 def one_table(name):
-    outcome, roles = TABLES[name]
-    table = sv.read_table(PUBLIC_DATA / name)
     sv.analyze(sv.examples.paper_cohort(500), "y", n_models=50, quiet=True)
+    outcome, roles = TABLES.get(name, ("y", {}))
+    table = sv.read_table(PUBLIC_DATA / name) if name in TABLES else sv.examples.paper_cohort(name)
     timing = measure(lambda: sv.analyze(table, outcome, quiet=True, **roles), 1, warm_up=False)
     return {
         "table": name,
@@ -73,18 +119,19 @@ def one_table(name):
     }
 
 
-def public_tables(names):
-    # A fresh process for each, so that its peak memory is its own.
+def in_fresh_processes(names):
+    """So that each one's peak memory is its own."""
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        rows = list(pool.map(one_table, [n for n in names if (PUBLIC_DATA / n).exists()]))
-    show("sv.analyze with default settings", rows)
+        show("sv.analyze with default settings", list(pool.map(one_table, names)))
 
 
-def main():
-    public_tables(sys.argv[1:] or TABLES)
-    if not sys.argv[1:]:
-        growth()
-
+PARTS = {
+    "public": lambda: in_fresh_processes([x for x in TABLES if (PUBLIC_DATA / x).exists()]),
+    "large": large,
+    "growth": growth,
+    "largest": lambda: in_fresh_processes([5_000_000]),
+}
 
 if __name__ == "__main__":
-    main()
+    for part in sys.argv[1:] or PARTS:
+        PARTS[part]()

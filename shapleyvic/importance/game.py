@@ -28,7 +28,6 @@ _RESOLUTION = {
     (False, True): (1 / 32, 1e-4),
 }
 _LEAST_CELLS = 16
-_CACHE_BYTES = 16 << 20
 _FAR = 30.0  # one term's contribution to the linear predictor
 _MOST_FAR_ROWS = 32
 _WIDEST_SPAN = 20_000.0
@@ -209,7 +208,7 @@ def _patterns(x: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray
     counts, patterns = np.zeros(len(starts) - 1, np.int64), np.zeros((len(x), PATTERNS))
     codes = np.zeros((len(counts), x.shape[1]), np.uint8)
     for variable, (first, stop) in enumerate(pairwise(starts)):
-        if stop - first < 3 and x.nbytes < _CACHE_BYTES:
+        if stop - first < 3:
             continue
         block = x[first:stop]
         if len(np.unique(block[0, : 4 * PATTERNS])) > PATTERNS:

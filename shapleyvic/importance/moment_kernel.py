@@ -61,7 +61,7 @@ def by_class(rows: PackedRows, n_levels: int) -> ByClass:
     source = np.zeros(firsts[-1], dtype=np.int64)
     source[places], weights[places] = order, rows.weights[order]
     for term, column in enumerate(rows.x):
-        x[term] = column[source]
+        column.astype("f4").take(source, out=x[term], mode="clip")  # "raise" would buffer
     return ByClass(
         x, rows.starts, weights, firsts, np.bincount(rows.levels, rows.weights, n_levels)
     )

@@ -20,7 +20,7 @@ class PackedRows(NamedTuple):
     """The rows as the kernel reads them. Those after `n_on_grid` are outliers, summed one by one.
 
     A variable with few distinct patterns of its terms is also held as one byte a row, which is
-    quicker to read than a factor's dummies or a table too large for the cache.
+    quicker to read than a factor's dummies.
     """
 
     x: np.ndarray  # (terms, rows)
