@@ -6,9 +6,6 @@ import numpy as np
 
 from shapleyvic.data.design import Design
 
-# Outcomes up to about this are classes of their own; larger counts share one for each doubling.
-_MOST_CLASSES = 30
-
 
 class Thinning:
     """Systematic samples that favour rare outcomes, and rows that the `slopes` move far.
@@ -20,7 +17,7 @@ class Thinning:
         self.rows = rows
         by_column = slopes.reshape(len(slopes), rows.x.shape[1], -1)
         moved = np.einsum("rt,rt,t->r", rows.x, rows.x, (by_column**2).mean(axis=(0, 2)))
-        self._classes = np.minimum(rows.y, _MOST_CLASSES + np.log2(1 + rows.y)).astype(np.uint8)
+        self._classes = _classes(rows)
         self._totals = np.bincount(self._classes, rows.weights)
         # Steps along the risk, or the follow-up, cover each class's whole range.
         along = rows.x @ by_column[..., 0].mean(axis=0) if rows.time is None else rows.time
@@ -46,3 +43,12 @@ class Thinning:
         few = self.rows.take(kept, np.ones(len(kept)))
         sample = replace(few.sample, sampling_weights=weights, clusters=None, strata=None)
         return replace(few, sample=sample, unfilled=None)
+
+
+def _classes(rows: Design) -> np.ndarray:
+    """A number's classes are bands that double in width, so its far values are rare classes."""
+    if not rows.outcome.is_number:
+        return rows.y.astype(np.uint16)
+    places = (rows.y - rows.y.mean()) / (rows.y.std() or 1)
+    bands = np.sign(places) * np.ceil(np.log2(1 + 2 * np.abs(places)))
+    return (bands - bands.min()).astype(np.uint16)

@@ -35,6 +35,8 @@ def table(kind):
         return rows.assign(y=event < w, w=np.minimum(event, w))
     if kind == "count":
         return rows.assign(y=rng.poisson(w * np.exp(eta / 2)), w=w)
+    if kind == "costs":
+        return rows.assign(y=np.exp(latent / 2) - 2)
     if kind == "weighted":
         return rows.assign(y=rng.random(n) < expit(eta), w=w)
     cuts = {"binary": [1], "rare": [5]}.get(kind, [-1, 1])
@@ -68,9 +70,11 @@ def test_drawn_models_are_near_optimal_on_all_rows(kind):
     assert 1e-9 < np.sqrt((misses**2).mean()) < 0.01
 
 
-@pytest.mark.parametrize("kind", ["rare", "cox", "nominal"])
+@pytest.mark.parametrize("kind", ["rare", "cox", "nominal", "costs"])
 def test_confidence_limits_are_those_of_all_rows(kind, monkeypatch):
-    ensemble = sv.sample_models(table(kind), "y", n_models=5, shapes="linear", **ROLES[kind])
+    ensemble = sv.sample_models(
+        table(kind), "y", n_models=5, shapes="linear", **ROLES.get(kind, {})
+    )
     on_all = sv.explain(ensemble).evidence
     monkeypatch.setattr(confidence, "_MOST_ROWS", 0)
     monkeypatch.setattr(confidence, "_THINNED_ROWS", 5000)
