@@ -106,8 +106,10 @@ def test_one_module_talks_to_dask():
 
 
 def test_one_module_configures_numba():
-    """An intrinsic is a single instruction for a compiled function, and has no settings."""
-    assert importers(r"numba\b(?!\.(types|extending\.intrinsic)$)") == {"shapleyvic.compiled"}
+    """An intrinsic is a few instructions for a compiled function, and has no settings."""
+    assert importers(r"numba\b(?!\.(types|core\.cgutils|extending\.intrinsic)$)") == {
+        "shapleyvic.compiled"
+    }
 
 
 def test_the_app_uses_public_names_only():

@@ -29,6 +29,8 @@ class Steps:
 
     def until(self, strata: np.ndarray, time: np.ndarray | float) -> np.ndarray:
         """How many steps lie in earlier strata, or in these up to and including a time."""
+        if not (self.strata.any() or strata.any()):  # real numbers are much quicker to search
+            return self.times.searchsorted(np.broadcast_arrays(strata, time)[1], "right")
         return _keys(self.strata, self.times).searchsorted(_keys(strata, time), "right")
 
     def spans(self, sample: Sample) -> tuple[np.ndarray, np.ndarray]:

@@ -138,7 +138,6 @@ class MultinomialLikelihood(Likelihood):
     def derivatives(self, params: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         x, weights, size = self.design.x, self.design.weights, self.n_leading
         shares = self._probabilities(params)
-        residuals = (self.design.y_columns - shares[1:].T) * weights[:, None]
         # A sum over pairs of classes, in which p(1 − p) suffers no cancellation.
         information = np.zeros((x.shape[1] + 1, size + 1) * 2)
         for one, other in zip(*np.triu_indices(size + 1, 1), strict=True):
@@ -146,8 +145,14 @@ class MultinomialLikelihood(Likelihood):
             information[:, one, :, other] = information[:, other, :, one] = -gram
             information[:, one, :, one] += gram
             information[:, other, :, other] += gram
-        score = np.append(residuals.sum(axis=0), x.T @ residuals)
-        return score, information[:, 1:, :, 1:].reshape(len(params), len(params))
+        return self._score(shares), information[:, 1:, :, 1:].reshape(len(params), len(params))
+
+    def score(self, params: np.ndarray) -> np.ndarray:
+        return self._score(self._probabilities(params))
+
+    def _score(self, shares: np.ndarray) -> np.ndarray:
+        residuals = (self.design.y_columns - shares[1:].T) * self.design.weights[:, None]
+        return np.append(residuals.sum(axis=0), self.design.x.T @ residuals)
 
     def row_scores(self, params: np.ndarray) -> np.ndarray:
         residuals = self.design.y_columns - self._probabilities(params)[1:].T

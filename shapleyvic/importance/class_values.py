@@ -5,7 +5,7 @@ each class's rows, and a few others that of the points. A pilot plays the game w
 many more: that corrects their bias, and measures the error that is left.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, partial
 from itertools import islice
@@ -14,7 +14,6 @@ import numpy as np
 
 from shapleyvic.data.design import Design
 from shapleyvic.importance.class_game import ClassGame, Points
-from shapleyvic.importance.fewer_rows import Rows
 from shapleyvic.importance.precision import Values, value_ranges
 from shapleyvic.importance.shapley import shapley_values
 from shapleyvic.importance.stand_ins import stand_ins
@@ -56,19 +55,6 @@ def class_values(
     found = shapley_values(lay_out, params, _FOR_PERMUTATIONS * tolerance, seed, with_row_sd)
     unseen = np.outer(value_ranges(found.values), np.hypot(errors, row_errors)) ** 2
     return Values(found.values - bias - row_bias, found.variances + unseen, found.row_sd)
-
-
-def rough_class_games() -> Callable[[Rows, np.ndarray], ClassGame]:
-    """Lays out games that differ in their rows alone: all take the first one's fewest points."""
-    points: list[Points] = []
-
-    def lay_out(rows: Rows, params: np.ndarray) -> ClassGame:
-        game = ClassGame.of(rows.explained, params)
-        if not points:
-            points.append(next(stand_ins(*game.points, _all_slopes(game))))
-        return replace(game, points=points[0])
-
-    return lay_out
 
 
 def _all_slopes(game: ClassGame) -> np.ndarray:

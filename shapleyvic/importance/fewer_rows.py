@@ -21,6 +21,7 @@ from shapleyvic.importance.polynomial import draw_coalitions, fit_values, likely
 from shapleyvic.importance.precision import SHARED_MARGIN, Values, loads, relative_errors
 from shapleyvic.importance.refining import first_count
 from shapleyvic.importance.score_path import smooth_values
+from shapleyvic.importance.shapley import shapley_values
 from shapleyvic.importance.walks import worths
 
 _SIZES = 3000, 10_000, 30_000, 100_000
@@ -43,14 +44,18 @@ class Rows:
 
 
 def on_fewer_rows(
-    play: Callable[[Rows, np.ndarray], Game],
-    solve: Callable[[Rows, float], Values],
+    games_on: Callable[[Rows], Callable[[np.ndarray], Game]],
     rows: Rows,
     params: np.ndarray,
     tolerance: float,
     seed: int,
+    with_row_sd: bool,
 ) -> Values:
-    """`solve` to a tolerance, on the fewest rows that allow it. `play` lays out a trial's game."""
+    """`shapley_values`, on the fewest rows that the tolerance allows."""
+
+    def solve(some: Rows, left: float) -> Values:
+        return shapley_values(games_on(some), params, left, seed, with_row_sd)
+
     n_rows, n_variables = len(rows.explained.y), len(rows.explained.variables)
     sizes = [size for size in _SIZES if size * _LEAST_THINNING <= n_rows]
     if not sizes or not tolerance or len(params) < _LEAST_MODELS or n_variables < 2:
@@ -58,8 +63,10 @@ def on_fewer_rows(
     models = np.vstack([params.mean(axis=0), params])
     slopes, tried = params[:, -rows.explained.n_slopes :], models[: 1 + _TRIAL_MODELS]
     thinnings = [Thinning(each, slopes) for each in (rows.explained, rows.training) if each]
-    members = draw_coalitions(n_variables, 3 * first_count(n_variables), seed, _STREAM)
-    n_tried = 1 + first_count(n_variables)
+    count = first_count(n_variables)
+    drawn = draw_coalitions(n_variables, 3 * count, seed, _STREAM)
+    one_by_one = np.arange(n_variables) < np.arange(n_variables + 1)[:, None]
+    coalitions = {"path": one_by_one, "few": drawn[: 1 + count], "more": drawn}
 
     @cache
     def thinned(size: int) -> Rows:
@@ -70,28 +77,37 @@ def on_fewer_rows(
         return smooth_values(likelihood_of(thinned(size).explained), models[0], models)
 
     @cache
-    def played(size: int, n_models: int, count: int) -> np.ndarray:
-        game = play(thinned(size), tried[:n_models])
-        return worths(game, [slice(0, n_models)], [members[:count]])[0]
+    def played(size: int, n_models: int, which: str) -> np.ndarray:
+        game = games_on(thinned(size))(tried[:n_models])
+        return worths(game, [slice(0, n_models)], [coalitions[which]])[0]
 
-    def gaps(more: int, fewer: int, n_models: int, count: int) -> Values:
+    def gaps(more: int, fewer: int, n_models: int, which: str) -> Values:
         """What more rows add to the first models' values, beyond the smooth correction."""
-        added = played(more, n_models, count) - played(fewer, n_models, count)
-        fitted = fit_values(members[:count], added, products)
-        return Values(fitted.values - (smooth(more) - smooth(fewer))[:n_models], fitted.variances)
+        added = played(more, n_models, which) - played(fewer, n_models, which)
+        known = (smooth(more) - smooth(fewer))[:n_models]
+        if which == "path":
+            return Values(np.diff(added) - known, 0 * known)
+        fitted = fit_values(coalitions[which], added, products)
+        return Values(fitted.values - known, fitted.variances)
 
-    products = likely_products(play(thinned(sizes[0]), tried).strengths)
+    products = likely_products(games_on(thinned(sizes[0]))(tried).strengths)
     for size in sizes:
         finer = size * _FINER if size * _FINER * _LEAST_THINNING <= n_rows else n_rows
-        left = gaps(finer, size, len(tried), n_tried).values
         # The smooth values are near enough for the range and the spread.
-        rough = smooth(finer)[1:]
-        trend, squares = _trend(left[1:] - left[0], rough)
+        rough, lines = smooth(finer)[1:], []
+        for which in ("few", "path"):
+            left = gaps(finer, size, len(tried), which).values
+            lines.append(_trend(left[1:] - left[0], rough))
+        # Either adds noise of its own: the polynomial to weak variables, the path to strong ones.
+        trend, squares = (
+            np.where(lines[0][1].sum(axis=0) < lines[1][1].sum(axis=0), *both)
+            for both in zip(*lines, strict=True)
+        )
         trial = Values(rough[: len(squares)], squares)
         if not loads(trial, squares, tolerance).mean(axis=0).max() <= _FOR_ROWS:
             continue
-        for count in (n_tried, len(members)):
-            shift = gaps(n_rows, size, 1, count)
+        for which in ("few", "more"):
+            shift = gaps(n_rows, size, 1, which)
             own, shared = (relative_errors(trial.values, v) for v in (squares, shift.variances))
             used = (own**2 + (1 + SHARED_MARGIN) * shared**2).max()
             if used <= _FOR_ROWS * tolerance**2:

@@ -21,7 +21,7 @@ from shapleyvic.families.cox import PartialLikelihood
 from shapleyvic.families.family import Loss
 from shapleyvic.families.likelihood import weighted_gram
 from shapleyvic.findings.protocol import Measurement
-from shapleyvic.importance.class_values import class_values, rough_class_games
+from shapleyvic.importance.class_values import class_values
 from shapleyvic.importance.closed_form import linear_values
 from shapleyvic.importance.coalitions import Game
 from shapleyvic.importance.count_game import CountGame
@@ -29,7 +29,6 @@ from shapleyvic.importance.fewer_rows import Rows, on_fewer_rows
 from shapleyvic.importance.game import GridGames
 from shapleyvic.importance.pooling import reference_errors
 from shapleyvic.importance.precision import Values, relative_errors
-from shapleyvic.importance.shapley import shapley_values
 from shapleyvic.models.imputation import completed
 from shapleyvic.notes import Note
 from shapleyvic.parallel import part, serial_blas
@@ -168,23 +167,17 @@ def _values(
     """The values in the game of the `loss`."""
     if loss is Loss.SQUARED_ERROR:
         return linear_values(rows, params, with_row_sd)
+    if loss is Loss.SOFTMAX:
+        return class_values(rows.summed(), params, tolerance, seed, with_row_sd)
 
-    @cache
     def games_on(some: Rows) -> Callable[[np.ndarray], Game]:
         if loss is Loss.POISSON:
             return partial(CountGame.of, some.explained)
         baseline = PartialLikelihood(some.training) if some.training else None
         return GridGames(some.explained, params, tolerance < 1e-3, baseline)
 
-    def solve(some: Rows, left: float) -> Values:
-        if loss is Loss.SOFTMAX:
-            return class_values(some.explained, params, left, seed, with_row_sd)
-        return shapley_values(games_on(some), params, left, seed, with_row_sd)
-
-    play = (
-        rough_class_games() if loss is Loss.SOFTMAX else lambda some, models: games_on(some)(models)
-    )
-    return on_fewer_rows(play, solve, Rows(rows.summed(), training), params, tolerance, seed)
+    all_rows = Rows(rows.summed(), training)
+    return on_fewer_rows(cache(games_on), all_rows, params, tolerance, seed, with_row_sd)
 
 
 def flag_overlap(rows: Design, flags: list[str]) -> np.ndarray | None:

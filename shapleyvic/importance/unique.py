@@ -1,5 +1,6 @@
 """What a regression loses when it is refitted without each variable."""
 
+from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
@@ -11,6 +12,7 @@ from shapleyvic.models.fitting import fit
 # One Newton step gives an upper bound on the loss, with an error of second order. So a refit is
 # saved where the deviance is quadratic to this share of the gain, and no table would show the rest.
 _QUADRATIC = 1e-4
+_SLIGHT = 0.01  # of the gain; the change in so small a penalty is negligible
 _SLOWEST = 0.25  # each step must promise less than this share of the fall that the last one did
 _NEGLIGIBLE = 0.002  # of the gain; a penalised fit is never quadratic, and may have many variables
 
@@ -25,7 +27,10 @@ def deviance_gain(likelihood: Likelihood, params: np.ndarray) -> float:
 def deviance_rises(likelihood: Likelihood, params: np.ndarray, gain: float) -> np.ndarray:
     """The rise in deviance without each variable, from the optimum `params` and its `gain`."""
     design = likelihood.design
-    inverse = np.linalg.pinv(likelihood.derivatives(params)[1], hermitian=True)
+    held, information = likelihood.derivatives(params)
+    inverse = np.linalg.pinv(information, hermitian=True)
+    # A penalty holds the score off zero. A slight one, as for a rare level, does so in each refit.
+    held = held * (held @ inverse @ held <= _SLIGHT * gain)
     spans = [np.arange(*ends) + likelihood.n_leading for ends in pairwise(design.slope_starts)]
     starts, quadratic = np.tile(params, (len(spans), 1)), np.empty(len(spans))
     for at, span in enumerate(spans):
@@ -36,7 +41,10 @@ def deviance_rises(likelihood: Likelihood, params: np.ndarray, gain: float) -> n
     rises = likelihood.deviances(starts) - best
     settled = (np.abs(rises - quadratic) <= _QUADRATIC * gain) | (rises <= _NEGLIGIBLE * gain)
     for at in np.flatnonzero(~settled).tolist():
-        if (found := _by_chords(likelihood, starts[at], inverse, spans[at], gain)) is not None:
+        found = _by_chords(
+            lambda x: likelihood.score(x) - held, starts[at], inverse, spans[at], gain
+        )
+        if found is not None:
             rises[at] = likelihood.deviances(found[None])[0] - best
             continue
         start = np.delete(starts[at], spans[at]) if rises[at] < gain else None
@@ -48,7 +56,11 @@ def deviance_rises(likelihood: Likelihood, params: np.ndarray, gain: float) -> n
 
 
 def _by_chords(
-    likelihood: Likelihood, start: np.ndarray, inverse: np.ndarray, span: np.ndarray, gain: float
+    score_at: Callable[[np.ndarray], np.ndarray],
+    start: np.ndarray,
+    inverse: np.ndarray,
+    span: np.ndarray,
+    gain: float,
 ) -> np.ndarray | None:
     """The optimum without the parameters in `span`, by steps that keep the full model's curvature.
 
@@ -59,7 +71,7 @@ def _by_chords(
     inverse[span] = 0
     while True:
         with np.errstate(all="ignore"):
-            score = likelihood.score(start)
+            score = score_at(start)
             step = inverse @ score
         if not 0 <= (promised := score @ step) < _SLOWEST * before:
             return None

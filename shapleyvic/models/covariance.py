@@ -183,7 +183,8 @@ def _steps_without(
     """
     n_rows, size = blocks.shape[1:]
     steps, unseen = scores.copy(), np.zeros((size, size))
-    heavy = np.einsum("urk,urk->u", blocks, blocks) > _ALONE
+    traces = np.einsum("urk,urk->u", blocks, blocks)
+    heavy = traces > _ALONE
     for unit in np.flatnonzero(heavy):
         reduced = blocks[unit] if n_rows <= size else np.linalg.qr(blocks[unit], mode="r")
         _, roots, directions = np.linalg.svd(reduced, full_matrices=False)
@@ -191,12 +192,13 @@ def _steps_without(
         shared, leverage = directions[~alone], roots[~alone] ** 2
         steps[unit] += (leverage / (1 - leverage) * (shared @ scores[unit])) @ shared
         unseen += weights[unit] * directions[alone].T @ directions[alone]
+    if n_rows == 1:
+        rows, spare = blocks[:, 0], np.where(heavy, np.inf, 1 - traces)
+        return steps + rows * (np.einsum("uk,uk->u", rows, scores) / spare)[:, None], unseen
     blocks, scores = blocks[~heavy], scores[~heavy, :, None]
     turned = blocks.transpose(0, 2, 1)
     if n_rows >= size:
         steps[~heavy] = np.linalg.solve(np.eye(size) - turned @ blocks, scores)[..., 0]
-    elif n_rows == 1:
-        steps[~heavy] += (turned * (blocks @ scores / (1 - blocks @ turned)))[..., 0]
     else:  # Woodbury's identity needs only a system the size of the unit.
         inner = np.linalg.solve(np.eye(n_rows) - blocks @ turned, blocks @ scores)
         steps[~heavy] += (turned @ inner)[..., 0]

@@ -7,6 +7,7 @@ from contextvars import ContextVar
 import numpy as np
 
 from shapleyvic.data.design import Design
+from shapleyvic.data.thinning import Thinning
 from shapleyvic.families import family_of
 from shapleyvic.metrics import auc
 from shapleyvic.models.fitting import Fit
@@ -16,6 +17,7 @@ from shapleyvic.notes import Names, Note
 _FEW_EVENTS = 10  # for each coefficient
 _LEAST_FREEDOM = 3  # below it, a 95% interval is over three standard errors each way
 _OVERDISPERSED = 1.5  # Poisson's own errors would be a fifth too small
+_ROWS_FOR_LEAKS = 20_000  # they give an AUC near 1 to three digits
 _LEAK_AUC = 0.95
 _LEAK_R_SQUARED = 0.95
 _unread = ContextVar("unread", default=False)
@@ -83,6 +85,8 @@ def fit_notes(design: Design, fit: Fit) -> list[Note]:
 
 def _leaks(design: Design, count: int) -> list[str]:
     """The variables that predict the outcome almost perfectly on their own."""
+    if len(design.y) > 3 * _ROWS_FOR_LEAKS:
+        design = Thinning(design, np.ones((1, design.n_slopes))).to(_ROWS_FOR_LEAKS)
     share = design.weights / design.weights.sum()
     y = design.y_columns - share @ design.y_columns
     ranked = None if design.time is None else design.time.argsort().argsort() / len(y)

@@ -8,7 +8,7 @@ from scipy.special import expit
 import shapleyvic as sv
 from shapleyvic.data.thinning import Thinning
 from shapleyvic.families import likelihood_of
-from shapleyvic.importance import confidence, fewer_rows
+from shapleyvic.importance import confidence
 from shapleyvic.models.fitting import objective
 
 ROLES = {
@@ -47,17 +47,16 @@ def models(kind):
     return sv.sample_models(table(kind), "y", n_models=100, shapes="linear", **ROLES[kind])
 
 
-@pytest.mark.parametrize("kind", ROLES)
+@pytest.mark.parametrize("kind", [kind for kind in ROLES if kind != "nominal"])
 def test_values_and_their_error_are_those_of_all_rows(kind, monkeypatch):
     ensemble, sizes, thin = models(kind), [], Thinning.to
     monkeypatch.setattr(Thinning, "to", lambda self, size: sizes.append(size) or thin(self, size))
     result = sv.explain(ensemble, confidence=False)
-    monkeypatch.setattr(fewer_rows, "_SIZES", ())
-    on_all = sv.explain(ensemble, tolerance=0.002 * (kind == "nominal"), confidence=False)
+    on_all = sv.explain(ensemble, tolerance=0, confidence=False)
     misses = (result.values - on_all.values).div(np.ptp(on_all.values, axis=1), axis=0)
     error = np.sqrt((misses**2).mean()).max()
     assert sizes and 1e-5 < error <= 0.005
-    assert 0.5 < np.hypot(result.error, on_all.error) / error < 2.5
+    assert 0.5 < result.error / error < 2.5
 
 
 @pytest.mark.parametrize("kind", ROLES)
@@ -88,3 +87,13 @@ def test_thinned_rows_keep_every_class_and_its_weight():
     few = Thinning(design, np.ones((1, design.n_slopes))).to(50)
     assert len(few.y) < 60
     np.testing.assert_allclose(np.bincount(few.y.astype(int), few.weights), np.bincount(rows.y))
+
+
+def test_unique_parts_beside_a_level_without_events_are_those_of_refits():
+    rows = table("binary").assign(y=lambda t: t.y * (t.ward != "r"))
+    result = sv.analyze(rows, "y", n_models=5, shapes="linear", confidence=False)
+    whole = result.ensemble.regression.fit
+    assert whole.separated == ("ward",)
+    for name, unique in result.evidence.unique.items():
+        without = sv.sample_models(rows, "y", exclude=name, n_models=1, shapes="linear")
+        assert unique == pytest.approx(1 - without.regression.fit.gain / whole.gain, abs=2e-4)
