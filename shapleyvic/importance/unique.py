@@ -13,6 +13,7 @@ from shapleyvic.models.fitting import fit
 # saved where the deviance is quadratic to this share of the gain, and no table would show the rest.
 _QUADRATIC = 1e-4
 _SLIGHT = 0.01  # of the gain; the change in so small a penalty is negligible
+_MOST_ROWS_TO_REFIT = 10_000  # under a penalty, which takes ten times as long
 _SLOWEST = 0.25  # each step must promise less than this share of the fall that the last one did
 _NEGLIGIBLE = 0.002  # of the gain; a penalised fit is never quadratic, and may have many variables
 
@@ -30,7 +31,7 @@ def deviance_rises(likelihood: Likelihood, params: np.ndarray, gain: float) -> n
     held, information = likelihood.derivatives(params)
     inverse = np.linalg.pinv(information, hermitian=True)
     # A penalty holds the score off zero. A slight one, as for a rare level, does so in each refit.
-    held = held * (held @ inverse @ held <= _SLIGHT * gain)
+    held = held * (len(design.y) > _MOST_ROWS_TO_REFIT and held @ inverse @ held <= _SLIGHT * gain)
     spans = [np.arange(*ends) + likelihood.n_leading for ends in pairwise(design.slope_starts)]
     starts, quadratic = np.tile(params, (len(spans), 1)), np.empty(len(spans))
     for at, span in enumerate(spans):
