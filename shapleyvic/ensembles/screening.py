@@ -48,6 +48,8 @@ def screen_for(likelihood: Likelihood, optimum: Fit, draws: np.ndarray) -> Scree
     possible = np.isfinite(excess)
     for size in sizes:
         few = likelihood_of(thinning.to(size))
+        if not np.isfinite(objective(few, optimum).deviances(optimum.params[None])[0]):
+            continue  # Firth's penalty needs rows of every kind
         own_score, own_information = few.derivatives(optimum.params)
         lacking = score - own_score, information - own_information
         screen = Screen(objective(few, optimum), optimum, *lacking, size)
