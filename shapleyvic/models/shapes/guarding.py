@@ -93,12 +93,28 @@ class Guard:
             return
         # A column that follows the step faintly is misled only by a large one.
         led = smooth.beyond(falls, max(least, _FOLLOWING))
-        if search.attempt({key: block}, least=PRICE * _FOLLOWING / falls.max()):
-            # The curve's bends may only have stood in for the step.
-            search.improve([{key: search.main(name, part)} for part in forms.curves])
-        elif not self._adopt(key, block, led, must_explain=True):
-            return
-        search.forms[name] = forms
+        least = PRICE * _FOLLOWING / falls.max()
+        simpler = [search.main(name, part) for part in forms.curves]
+        pays = self._step_pays(key, block, simpler, least)
+        if pays or self._adopt(key, block, led, must_explain=True):
+            search.forms[name] = forms
+
+    def _step_pays(self, key: Key, block: Block, simpler: list[Block], least: float) -> bool:
+        """Take a step that gains some least, and pays for its place as well as for its height.
+
+        Some number often shows a faint jump, and a sawtooth curve needs more reason than that.
+        """
+        search = self.search
+        before, blocks = search.trial, search.blocks
+        if not search.attempt({key: block}, least):
+            return False
+        # The curve's bends may only have stood in for the step.
+        search.improve([{key: each} for each in simpler])
+        added = len(search.trial.terms[key]) - len(before.terms[key])
+        if search.trial.gain_over(before, [key]) > search.price * added + PRICE:
+            return True
+        search.trial, search.blocks = before, blocks
+        return False
 
     def _allow_curve(self, name: str) -> None:
         """Take the form that other columns follow best. A line must explain their effect away."""
