@@ -38,10 +38,11 @@ class Scenario:
 
     Four variables have the `EFFECTS`, and `n_null` (numbers and flags in turn) have none. All come
     from normals with a common `correlation`. `factors` turns three of the nulls into factors with
-    "many levels" or "rare levels", or with one so rare that it causes "separation". `holes` takes
-    30% of two columns, one of them the strongest, with a chance that depends on other "predictors"
-    or on the "outcome" too. `held_out` explains on as many new rows. A Cox model's `follow_up` may
-    have "strata", "late entry", "start-stop" rows or "competing" events, with its own event rate.
+    "many levels" or "rare levels", or with one so rare that it causes "separation". With
+    `missing_by`, 30% of two columns are missing, one of them the strongest, with a chance that
+    depends on other "predictors" or on the "outcome" too. `held_out` explains on as many new rows.
+    A Cox model's `follow_up` may have "strata", "late entry", "start-stop" rows or "competing"
+    events, with its own event rate.
 
     With `clusters`, the rows fall into that many of unequal size. Each shares a risk of its own and
     half of each variable's variance, and the first two nulls are the same throughout it. With
@@ -60,7 +61,7 @@ class Scenario:
     n_null: int = 5
     family: str = "binary"
     factors: str | None = None
-    holes: str | None = None
+    missing_by: str | None = None
     missing: str = "fill"
     criterion: str = "loss"
     epsilon: Epsilon = "auto"
@@ -74,12 +75,15 @@ class Scenario:
     def __post_init__(self) -> None:
         check_choice("family", self.family, FAMILIES)
         check_choice("factors", self.factors or "separation", _FACTORS)
-        check_choice("holes", self.holes or "outcome", ("predictors", "outcome"))
+        check_choice("missing_by", self.missing_by or "outcome", ("predictors", "outcome"))
         check_choice("follow_up", self.follow_up or "strata", FOLLOW_UPS)
         if self.follow_up and (
-            self.holes or self.factors or self.twist or "time" not in FAMILIES[self.family].keywords
+            self.missing_by
+            or self.factors
+            or self.twist
+            or "time" not in FAMILIES[self.family].keywords
         ):
-            raise DataError("follow_up needs family='cox', and no holes, factors or twist.")
+            raise DataError("follow_up needs family='cox', and no missing_by, factors or twist.")
         check_choice("model", self.model or "forest", LEARNERS)
         check_choice("twist", self.twist or "U-shape", TWISTS)
         counts = isinstance(self.n_rows, Integral) and isinstance(self.n_null, Integral)
@@ -112,7 +116,7 @@ class Scenario:
         """The nulls that false positives are counted on: those that the scenario puts at risk."""
         if self.follow_up:
             return self.nulls[::2]
-        if self.holes and not self.factors:
+        if self.missing_by and not self.factors:
             return [_HOLED[1], _HOLES_FOLLOW[1]]
         if self.factors:
             return self.nulls[-_N_FACTORS:]
@@ -172,9 +176,9 @@ class Scenario:
         if self.clusters:
             table["cluster"], score = cluster, score + shared[-1]
         table |= FAMILIES[self.family].simulate(score, self.event_rate, rng)
-        if self.holes:
+        if self.missing_by:
             pull = 0.7 * np.sum([latent[name] for name in _HOLES_FOLLOW], axis=0)
-            if self.holes == "outcome":
+            if self.missing_by == "outcome":
                 pull += 0.7 * (table["y"] - table["y"].mean()) / (table["y"].std() or 1)
             for name in _HOLED:
                 table[name] = np.where(
@@ -198,11 +202,13 @@ SCENARIOS = (
     Scenario("separation", factors="separation"),
     Scenario("2% events", 2500, event_rate=0.02),
     Scenario("5% events", event_rate=0.05),
-    Scenario("missing, fill", correlation=0.5, holes="predictors"),
-    Scenario("missing, fill, 2,500 rows", 2500, 0.5, holes="predictors"),
-    Scenario("missing by outcome, fill", correlation=0.5, holes="outcome"),
-    Scenario("missing, multiple", correlation=0.5, holes="predictors", missing="multiple"),
-    Scenario("missing by outcome, multiple", correlation=0.5, holes="outcome", missing="multiple"),
+    Scenario("missing, fill", correlation=0.5, missing_by="predictors"),
+    Scenario("missing, fill, 2,500 rows", 2500, 0.5, missing_by="predictors"),
+    Scenario("missing by outcome, fill", correlation=0.5, missing_by="outcome"),
+    Scenario("missing, multiple", correlation=0.5, missing_by="predictors", missing="multiple"),
+    Scenario(
+        "missing by outcome, multiple", correlation=0.5, missing_by="outcome", missing="multiple"
+    ),
     Scenario("continuous", 250, family="continuous"),
     Scenario("ordinal", 250, family="ordinal"),
     Scenario("overdispersed counts", family="count"),

@@ -22,18 +22,18 @@ def population_values(scenario: Scenario) -> pd.Series:
 
     Multiple imputation aims at the complete data. Filling aims at the data as they are recorded.
     """
-    holes = scenario.holes if scenario.missing == "fill" else None
+    missing_by = scenario.missing_by if scenario.missing == "fill" else None
     n_rows = int(np.clip(_TIMES_THE_ROWS * scenario.n_rows, _LEAST_ROWS, _MOST_ROWS))
     # The population has countless clusters, and nobody in it is more likely to be there.
     clusters = scenario.clusters and n_rows // 2
     whole = replace(
-        scenario, n_rows=n_rows, holes=holes, clusters=clusters, informative_weights=False
+        scenario, n_rows=n_rows, missing_by=missing_by, clusters=clusters, informative_weights=False
     )
     cohort, added = whole.generate(), scenario.added
     if added.variable:
         cohort[added.variable] = added.term({name: cohort[name].to_numpy() for name in cohort})
     # A null takes nothing from the others' values, unless it helps to fill their missing ones.
-    predictors = scenario.effects + (scenario.nulls if holes else [])
+    predictors = scenario.effects + (scenario.nulls if missing_by else [])
     roles = whole.keywords
     roles.update(predictors=predictors, missing="fill", cluster=False)
     del roles["criterion"], roles["epsilon"]

@@ -98,8 +98,10 @@ def test_a_suppressor_is_masked_but_a_small_unrelated_effect_is_minor():
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("missing", ["fill", "multiple"])
 def test_the_interval_holds_the_importance_on_any_rows(family, missing):
-    data, keywords = cohort(family, 200, holes="predictors", missing=missing, factors="separation")
-    for rows in (None, cohort(family, 40, 1, holes="predictors", factors="separation")[0]):
+    data, keywords = cohort(
+        family, 200, missing_by="predictors", missing=missing, factors="separation"
+    )
+    for rows in (None, cohort(family, 40, 1, missing_by="predictors", factors="separation")[0]):
         table = sv.analyze(data, **keywords, explain_on=rows, tolerance=0.05).summary()
         assert np.isfinite(table[[*LIMITS, "unique"]]).all(axis=None)
         assert table.eval("ci_lower <= importance <= ci_upper").all()

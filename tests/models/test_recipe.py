@@ -9,7 +9,7 @@ import pytest
 import shapleyvic as sv
 from shapleyvic.simulation import Scenario
 
-DATA = Scenario("recipe", 600, holes="predictors").generate(2)
+DATA = Scenario("recipe", 600, missing_by="predictors").generate(2)
 CALLS = {
     "fit": lambda data: sv.fit_regression(data, "y"),
     "backward": lambda data: sv.backward(data, "y", criterion="bic", keep="null 2").regression,

@@ -41,8 +41,8 @@ FORMS = {
     "continuous": (Scenario("", family="continuous"), {}),
     "ordinal": (Scenario("", family="ordinal"), {}),
     "cox": (Scenario("", family="cox"), {}),
-    "fill": (Scenario("", holes="predictors"), {}),
-    "drop": (Scenario("", holes="predictors", missing="drop"), {}),
+    "fill": (Scenario("", missing_by="predictors"), {}),
+    "drop": (Scenario("", missing_by="predictors", missing="drop"), {}),
     "factors": (Scenario("", factors="rare levels"), {}),
     "auc": (Scenario("", criterion="auc"), {}),
     "published": (Scenario(""), {"method": "published"}),
@@ -77,7 +77,7 @@ def test_every_study_finds_the_strong_effect_in_every_form(form):
 
 
 def test_multiple_imputation_is_repeated_in_each_replicate():
-    cohort = Scenario("", 300, holes="predictors").generate(0)
+    cohort = Scenario("", 300, missing_by="predictors").generate(0)
     study = bootstrap(cohort, "y", SMALL[:2], missing="multiple", repeats=2, **QUICK)
     assert study.summary().loc["strong", "significant"] == 1
 

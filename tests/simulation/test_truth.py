@@ -22,7 +22,7 @@ def test_a_large_cohort_gives_the_true_effects_back(family):
 
 
 def test_a_cohort_has_the_shape_asked():
-    cohort = Scenario("", 20_000, 0.8, 0.05, factors="many levels", holes="outcome").generate()
+    cohort = Scenario("", 20_000, 0.8, 0.05, factors="many levels", missing_by="outcome").generate()
     assert cohort["y"].mean() == pytest.approx(0.05, abs=0.005)
     assert cohort["moderate"].corr(cohort["weak"]) == pytest.approx(0.8, abs=0.01)
     assert cohort["strong"].isna().mean() == pytest.approx(0.3, abs=0.01)
