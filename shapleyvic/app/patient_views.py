@@ -14,7 +14,7 @@ from shapleyvic.app.plan import RULES
 from shapleyvic.app.study import Study
 
 Labels = Mapping[str, str]
-_YES_OR_NO = {"": "not known", "0": "no", "1": "yes"}
+_YES_OR_NO = {"": "not known", "0": "0 (no)", "1": "1 (yes)"}  # Sex may be coded so too.
 # The kinds of note that put the risk itself in doubt.
 _DOUBTS = ("far outside", "unknown", "coded as missing", "joined")
 

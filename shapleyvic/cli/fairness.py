@@ -58,6 +58,7 @@ def fairness(
     import pandas as pd
 
     import shapleyvic as sv
+    from shapleyvic.fairness.searching import BEST_FITTING
     from shapleyvic.models.evaluation import check_threshold
     from shapleyvic.models.predictor import require_event_by
     from shapleyvic.models.prepare import prepare
@@ -92,7 +93,7 @@ def fairness(
     audit = sv.fairness.audit(result, held_out, sensitive, quiet=True, **settings)
     tables = {"check": check, "groups": audit.groups, "gaps": audit.gaps}
     texts = [f"Sensitive variables\n{check.to_string(na_rep='-', float_format='{:.4g}'.format)}"]
-    texts.append(f"The optimum: {audit}")
+    texts.append(f"The best-fitting model: {audit}")
     notes, found = list(audit.notes), None
     try:
         validation, test = (data.iloc[rows] for rows in quarters[2:])
@@ -106,7 +107,7 @@ def fairness(
             **settings,
         )
     except sv.DataError as error:
-        if plot or table not in (None, *tables):
+        if table not in (None, *tables):
             raise
         reason = with_options(str(error))
         notes.append(Note("no_search", "No search for a fairer model. {reason}", reason=reason))
@@ -115,7 +116,8 @@ def fairness(
         pair = {"optimum": result.ensemble.optimum, "fairest": found.fairest.coefficients}
         coefficients = pd.DataFrame(pair, result.ensemble.optimum.index).rename_axis("term")
         tables |= {"ranges": found.ranges, "test": found.summary(), "coefficients": coefficients}
-        texts += [str(found), f"Coefficients\n{coefficients.to_string(na_rep='-')}"]
+        shown = coefficients.rename(columns=BEST_FITTING).to_string(na_rep="-")
+        texts += [str(found), f"Coefficients\n{shown}"]
         notes += found.notes
 
     about = {"outcome": outcome.describe(), "threshold": audit.threshold, "notes": notes}
@@ -130,6 +132,8 @@ def fairness(
     if report:
         written = result.report(report, fairness=[check, audit, found], labels=labels)
         output.status(f"Wrote {written}")
+    output.write_plot(partial(audit.plot, labels=labels), plot_groups)
     if found is not None:
         output.write_plot(partial(found.plot, labels=labels), plot)
-    output.write_plot(partial(audit.plot, labels=labels), plot_groups)
+    elif plot:
+        raise sv.DataError(f"{plot.name} was not drawn, because it needs the search. {reason}")

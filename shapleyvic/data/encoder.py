@@ -16,6 +16,7 @@ from shapleyvic.data.sample import Sample
 from shapleyvic.data.sample_reading import drop_incomplete, usable_rows
 from shapleyvic.data.sampling_plan import SIMPLE, SamplingPlan
 from shapleyvic.data.schema import Input, Schema, read_input
+from shapleyvic.data.splines import State
 from shapleyvic.errors import unknown_name
 from shapleyvic.notes import Names, Note
 
@@ -78,11 +79,15 @@ class Encoder:
         return [x.sources[0] for x in self.blocks if x.choice and len(x.parts) == 1]
 
     @property
+    def curve_states(self) -> dict[str, State]:
+        """The knots and other constants of each chosen curve."""
+        curves = (x for x in self.blocks if x.choice and len(x.parts) == 1)
+        return {x.sources[0]: x.parts[0].tree[-1] for x in curves}
+
+    @property
     def steps(self) -> dict[str, float]:
         """The value at which each curve that has a step jumps."""
-        curves = (x for x in self.blocks if x.choice and len(x.parts) == 1)
-        states = {x.sources[0]: x.parts[0].tree[-1] for x in curves}
-        return {name: state["step"] for name, state in states.items() if "step" in state}
+        return {name: x["step"] for name, x in self.curve_states.items() if "step" in x}
 
     @property
     def pairs(self) -> list[str]:

@@ -115,4 +115,6 @@ def near_optimal(losses: np.ndarray, null_loss: float, sample: Sample) -> pd.Dat
 
 def needs_regressions() -> DataError:
     """The error for a study that reads coefficients."""
-    return DataError("This needs a regression's result, not a learner's. Analyse without model.")
+    return DataError(
+        "This needs a regression's result, not a learner's. Get one from sv.analyze, without model."
+    )

@@ -81,7 +81,7 @@ def all_candidates(
             too_costly.append(set(subset))
             text = (
                 "No near-optimal model lacks {names}: the best has {excess:.1%} more loss than the "
-                "optimum, and the bound is {bound:.1%}."
+                "best-fitting model, and the bound is {bound:.1%}."
             )
             notes.append(
                 Note("too costly", text, names=Names.of(subset), excess=ratio - 1, bound=bound - 1)
@@ -105,7 +105,7 @@ def _within(
     if not ensemble.supplied:
         drawn = _draw(ensemble.regression, ensemble.settings, bound - 1)
         return RegressionSet.of(replace(drawn, regression=ensemble.regression), horizon=horizon)
-    text = "Left out {count:,} supplied models with over {bound:.1%} more loss than the optimum."
+    text = "Left out {count:,} supplied models with over {bound:.1%} more loss than the best one."
     notes.append(Note("models left out", text, count=int((~inside).sum()), bound=bound - 1))
     return models.take(inside)
 

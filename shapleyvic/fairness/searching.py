@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MEASURES = [*GAPS, "unfairness"]
+BEST_FITTING = {"optimum": "best-fitting"}  # a column's name, and its heading in print
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,7 +61,7 @@ class FairModel:
         variables = f"without {listing(self.without)}" if self.without else "with all variables"
         return (
             f"A model {variables}, with {self.loss_ratio - 1:.1%} more training loss than the "
-            f"optimum, positive from {self.threshold:.4g}"
+            f"best-fitting model, positive from {self.threshold:.4g}"
         )
 
 
@@ -101,9 +102,10 @@ class Search:
     def __repr__(self) -> str:
         digits = {"float_format": "{:.3f}".format, "index_names": False}
         shown = self._summary.iloc[:, :2].join(with_interval_text(self._summary).change)
+        shown, ranges = (x.rename(columns=BEST_FITTING) for x in (shown, self.ranges))
         parts = [
             f"Gaps of {len(self.models):,} near-optimal models on the validation rows\n"
-            + self.ranges.to_string(**digits),
+            + ranges.to_string(**digits),
             f"Fairest: {self.fairest}",
             f"On the test rows, with 95% intervals\n{shown.to_string(**digits)}",
         ]
@@ -249,16 +251,18 @@ def _cautions(models: pd.DataFrame, chosen: int, summary: pd.DataFrame) -> Itera
     if not chosen:
         return
     if not summary.change_upper["unfairness"] < 0:
-        text = "The test rows do not show that the fairest model is fairer than the optimum."
+        text = (
+            "The test rows do not show that the fairest model is fairer than the best-fitting one."
+        )
         yield Note("not fairer", text)
     for metric, name in (("auc", "AUC"), ("sensitivity", "sensitivity")):
         if summary.change_upper[metric] < 0:
-            text = "The fairest model's {metric} is {fall:.3f} below the optimum's."
+            text = "The fairest model's {metric} is {fall:.3f} below the best-fitting model's."
             yield Note("cost of fairness", text, metric=name, fall=-float(summary.change[metric]))
     if reverses := models.reverses[chosen]:
         yield Note(
             "reversal",
-            "The fairest model reverses the optimum's effect of {names:bare}: it closes the gap by "
+            "The fairest model reverses the usual effect of {names:bare}: it closes the gap by "
             "treating otherwise equal people differently.",
             names=Names.of(reverses.split(", ")),
         )

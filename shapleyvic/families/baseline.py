@@ -35,6 +35,11 @@ class Hazard:
         kept = slice(first, first + self.times[first:stop].searchsorted(horizon, "right"))
         return self.times[kept], _exp(self.log_steps[kept])
 
+    def median_time(self, stratum: int) -> float:
+        """When a stratum's baseline survival falls to a half; infinite if it never does."""
+        times, steps = self.steps(stratum, np.inf)
+        return float(np.append(times, np.inf)[steps.cumsum().searchsorted(np.log(2))])
+
 
 @dataclass(frozen=True, eq=False)
 class Baseline:
@@ -46,9 +51,15 @@ class Baseline:
 
     @property
     def usual_horizon(self) -> float:
-        """A round time within the first half of every stratum's follow-up; 0 if there is none."""
-        followed = self.ends[self.ends > 0]
-        return float(round_step(followed.min() / 2)) if len(followed) else 0.0
+        """A round time within the first half of every stratum's follow-up; 0 if there is none.
+
+        It is not past the median time to the event, beyond which risks crowd towards 100%.
+        """
+        followed = np.flatnonzero(self.ends > 0)
+        if not len(followed):
+            return 0.0
+        median = np.median([self.event.median_time(stratum) for stratum in followed.tolist()])
+        return float(round_step(min(self.ends[followed].min() / 2, median or np.inf)))
 
     def of_member(self, slopes: np.ndarray, shifts: np.ndarray) -> Self:
         """With other slopes for the event, and its log baseline moved in each stratum."""

@@ -1,5 +1,6 @@
 """Which labels of an outcome count as the event."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,6 +13,7 @@ from shapleyvic.families.family import Coding
 
 _NO_AND_YES = ({"0", "1"}, {"no", "yes"}, {"n", "y"})
 _YES = ("1", "yes", "y")
+_CODE_BEFORE_WORD = re.compile(r"^\d+[\W_]+(?=(no|yes)$)")  # as in "1_yes" or "2. No"
 
 
 def event_outcome(series: pd.Series, family: str, coding: Coding) -> Outcome:
@@ -60,8 +62,10 @@ def _events(column: Column) -> tuple[tuple[str, ...], bool]:
             "Set event to those that count as the event."
         )
     keys = {label_key(level) for level in levels}
-    if any(keys <= pair for pair in _NO_AND_YES):
-        return tuple(level for level in levels if label_key(level) in _YES) or _YES[:1], True
+    words = {level: _CODE_BEFORE_WORD.sub("", label_key(level)) for level in levels}
+    said = set(words.values())
+    if len(said) == len(keys) and any(said <= pair for pair in _NO_AND_YES):
+        return tuple(level for level in levels if words[level] in _YES) or _YES[:1], True
     if all(key.removeprefix("-").isdecimal() for key in keys):
         return (max(levels, key=lambda level: int(label_key(level))),), False
     counts = [(column.values == code).sum() for code in range(len(levels))]

@@ -4,6 +4,7 @@ from shapleyvic.ensembles.ensemble import Ensemble
 from shapleyvic.ensembles.estimator_set import Learned
 from shapleyvic.ensembles.sampling import AUTO_SHARE, confidence_radius
 from shapleyvic.findings.protocol import ALPHA, Findings
+from shapleyvic.labels import Labels, display_all
 from shapleyvic.metrics.tables import p_text
 from shapleyvic.notes import Note
 
@@ -17,7 +18,7 @@ CAVEAT = Note(
 )
 
 
-def no_better_than_none(result: Findings) -> str | None:
+def no_better_than_none(result: Findings, labels: Labels = None) -> str | None:
     """What to say before anything else, if the model as a whole predicts nothing."""
     advice = "Do not rely on the ranking, or on any variable that is called significant."
     if result.learner is not None and result.learner.p_value >= ALPHA:
@@ -29,6 +30,14 @@ def no_better_than_none(result: Findings) -> str | None:
         return None
     p_value = result.models.regression.overall_p_value()
     if p_value >= ALPHA:
+        table = result.summary()
+        # Many useless coefficients dilute the whole test, which then misses one clear effect.
+        if clear := list(table.index[table["significant"] & (table["q_value"] < ALPHA)]):
+            return (
+                f"All the variables together are not shown to predict (p = {p_text(p_value)}), but "
+                f"there is evidence for {display_all(clear, labels)}, even allowing for their "
+                "number (q < 0.05). Do not rely on the ranking of the others."
+            )
         return (
             "The whole model is no better than one without predictors, beyond chance "
             f"(p = {p_text(p_value)}). {advice}"

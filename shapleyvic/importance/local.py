@@ -237,7 +237,10 @@ def flips(
     members, regression = _model_set(models, horizon)
     plan = regression.encoder.plan
     if regression.n_events is None:
-        raise DataError("Only a binary outcome has a classification that could flip.")
+        raise DataError(
+            "Only a risk can flip across a threshold. That needs a binary outcome, or a time to "
+            "event with a horizon."
+        )
     if regression.outcome.time is not None:
         members.optimum.require_risks("A classification")
     if threshold is None and horizon is not None:

@@ -61,17 +61,26 @@ def check_hazards(design: Design, params: np.ndarray) -> pd.DataFrame:
 
 
 def hazard_notes(design: Design, params: np.ndarray) -> list[Note]:
-    """Name the variables whose hazards are not proportional."""
+    """Name the variables whose hazards are not proportional, or say if the whole test fails."""
     if design.time is None or not design.variables:
         return []
-    tests = check_hazards(design, params).iloc[:-1]
+    table = check_hazards(design, params)
+    tests, overall = table.iloc[:-1], table.iloc[-1]
     names = tests[tests["violated"]].sort_values("p_value").index
-    template = (
-        "Hazards are not proportional for {names}: the hazard ratio changes with time, so what "
-        "is shown is an average over the follow-up. A factor can go in `strata`; otherwise "
+    advice = (
+        "so what is shown is an average over the follow-up. A factor can go in `strata`; otherwise "
         "analyse early and late follow-up apart."
     )
-    return [Note("not proportional", template, names=Names.of(names))] if len(names) else []
+    if len(names):
+        text = "Hazards are not proportional for {names}: the hazard ratio changes with time, "
+        return [Note("not proportional", text + advice, names=Names.of(names))]
+    if overall["violated"]:
+        text = (
+            "Hazards are not proportional in the model as a whole (p = {p_value:.2g}), though no "
+            "one variable stands out. Hazard ratios change with time, "
+        )
+        return [Note("not proportional overall", text + advice, p_value=float(overall["p_value"]))]
+    return []
 
 
 def _needs_sandwich(sample: Sample) -> bool:

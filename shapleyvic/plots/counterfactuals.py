@@ -52,7 +52,7 @@ def plot_changes(
     ax.set_xlim(0, 1.7 * changes["distance"].max())
     ax.set_title(literal(title), loc="left", fontsize="medium")
     ax.legend(title="Answer", loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=8)
-    ax.set_xlabel("Part of the Gower distance")
+    ax.set_xlabel("Size of each change (its part of the Gower distance)")
     _disclaim(ax, disclaimer)
     return ax
 

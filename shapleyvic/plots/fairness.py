@@ -88,11 +88,13 @@ def plot_tradeoff(
     ):
         label = f"Without {literal(without, labels)}" if without else "All variables"
         ax.scatter(extra_loss[part.index], part[gap], c=color, marker=marker, label=label, **dots)
-    for label, at, marker, size in (("Optimum", 0, "D", 8), ("Fairest", chosen, "*", 16)):
+    for label, at, marker, size in (("Best-fitting", 0, "D", 8), ("Fairest", chosen, "*", 16)):
         style = {"color": INK, "markersize": size, "markeredgecolor": "white", "clip_on": False}
         ax.plot(extra_loss[at], models[gap][at], marker, label=label, **style)
     ax.xaxis.set_major_formatter(PercentFormatter(1))
-    ax.set(xlabel="Training loss above the optimum's", ylabel=f"{_TITLES[gap]} (validation rows)")
+    ax.set(
+        xlabel="Training loss above the best model's", ylabel=f"{_TITLES[gap]} (validation rows)"
+    )
     ax.set_ylim(bottom=0)
     legend = ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small")
     for handle in filter(None, legend.legend_handles[:-2]):

@@ -81,7 +81,7 @@ def violins(
         slices.set_facecolor(style.BLUE)
     else:
         slices.set(array=np.concatenate(colours), cmap=style.COLORMAP)
-        _colour_bar(ax, slices, "Mean loss above the optimum", values.shape[1])
+        _colour_bar(ax, slices, "Mean loss above the best model's", values.shape[1])
     ax.axvline(0, color=style.INK, linewidth=0.8)
     ax.autoscale(axis="x")
     ax.locator_params(axis="x", nbins=6)
@@ -147,7 +147,7 @@ def losses(draws: pd.DataFrame, ax: Axes | None) -> Axes:
     )
     _legend_above(ax, ax.get_legend_handles_labels()[0])
     ax.xaxis.set_major_formatter(PercentFormatter(1))
-    ax.set(xlabel="Loss above the optimum", ylabel="Draws")
+    ax.set(xlabel="Loss above the best model's", ylabel="Draws")
     return ax
 
 

@@ -34,10 +34,10 @@ def shape_methods(encoder: Encoder, labels: Labels) -> list[str]:
     shaping, sentences = encoder.shaping, []
     if shaping.shapes != "linear":
         sentences.append(
-            "A number entered as a natural cubic spline where that lowered the deviance by over 7 "
-            f"for each further coefficient ({display_all(encoder.curves, labels)}), and otherwise "
-            "as a straight line."
+            "A number entered as a straight line, unless a natural cubic spline lowered the "
+            "deviance by over 7 for each further coefficient, or a logarithm by half as much."
         )
+        sentences.append(_chosen_forms(encoder, labels))
     if encoder.curves:
         sentences.append(
             "A spline could also be added, or given more knots, where another predictor followed "
@@ -51,7 +51,7 @@ def shape_methods(encoder: Encoder, labels: Labels) -> list[str]:
     if shaping.shapes == "auto":
         sentences.append(
             "Interactions of two columns were added by the same rule, with a further penalty for "
-            f"the number of candidates ({display_all(encoder.pairs, labels)})."
+            f"the number of candidates; this added {display_all(encoder.pairs, labels)}."
         )
     if shaping.monotone:
         sentences.append(
@@ -61,3 +61,21 @@ def shape_methods(encoder: Encoder, labels: Labels) -> list[str]:
     if encoder.curves or encoder.pairs:
         sentences.append("The p-values of these shapes were adjusted for their selection.")
     return sentences
+
+
+def _chosen_forms(encoder: Encoder, labels: Labels) -> str:
+    """Which numbers left the straight line, and for what."""
+    by_form: dict[str, list[str]] = {}
+    for name, state in encoder.curve_states.items():
+        if name in encoder.shaping.monotone:
+            continue
+        has_bends, is_skewed = len(state["knots"]) > 2, "origin" in state
+        if has_bends:
+            form = "a spline of a shifted logarithm" if is_skewed else "a spline"
+        else:
+            form = "a shifted logarithm" if is_skewed else "a line"
+        if "spike" in state:
+            form += " with a separate level at one end"
+        by_form.setdefault(form + " with a step" * ("step" in state), []).append(name)
+    chosen = [f"{form} for {display_all(names, labels)}" for form, names in by_form.items()]
+    return f"We used {'; '.join(chosen)}." if chosen else "No curve was chosen."

@@ -134,12 +134,12 @@ def _search(search: FairSearch, labels: Labels) -> list[Block]:
     shown = summary.iloc[:, :2].map("{:z.3f}".format).join(with_interval_text(summary)["change"])
     return [
         f"Of {count(len(search.models), 'near-optimal model')}, the fairest on the validation rows "
-        f"{lacks}has {fairest.loss_ratio - 1:.1%} more training loss than the optimum.",
+        f"{lacks}has {fairest.loss_ratio - 1:.1%} more training loss than the best-fitting one.",
         Table(
             "fairest",
-            "The optimal and the fairest model on the test rows, and the change with its 95% "
+            "The best-fitting and the fairest model on the test rows, and the change with its 95% "
             "interval. A smaller gap is fairer.",
-            shown.rename(index=titled, columns=titled),
+            shown.rename(columns={"optimum": "best-fitting"}).rename(index=titled, columns=titled),
             summary,
         ),
         Figure(

@@ -101,7 +101,7 @@ def finding(result: Findings, labels: Labels = None) -> list[Block]:
         )
     if result.borderline:
         more.append(f"The verdict on {_some(result.borderline, labels)} is borderline.")
-    if warning := no_better_than_none(result):
+    if warning := no_better_than_none(result, labels):
         lines.insert(0, warning)
     return [*lines, " ".join(more)]
 

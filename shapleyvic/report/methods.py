@@ -151,6 +151,11 @@ def _follow_up(regression: Regression, labels: Labels) -> list[str]:
             "Grambsch and Therneau's test, with Holm's correction, rejected proportional hazards "
             f"for {display_all(broken, labels)}; their effects are averages over the follow-up."
         )
+    if any(note.kind == "not proportional overall" for note in regression.notes):
+        sentences.append(
+            "Grambsch and Therneau's test rejected proportional hazards for the model as a whole, "
+            "so the effects are averages over the follow-up."
+        )
     return sentences
 
 
@@ -209,13 +214,13 @@ def _auto_rule(optimum: Fit) -> str:
 
 
 def _pooling(result: Findings) -> list[str]:
-    significant = "A variable was called significant if its interval lay above zero"
+    significant = "A variable was called important (significant) if that {} lay above zero"
     if result.method == "calibrated":
         wald = "" if result.models is None else " and its Wald test gave p < 0.05"
         return [
-            "We report the mean over the models, and their 2.5th and 97.5th percentiles as a 95% "
-            "prediction interval, in place of the original method's random-effects pooling.",
-            f"{significant}{wald}.",
+            "We report the mean over the models, and their 2.5th and 97.5th percentiles as the "
+            "range over models, in place of the original method's random-effects pooling.",
+            f"{significant.format('range')}{wald}.",
         ]
     sentences = [
         "The values were pooled by DerSimonian-Laird random-effects meta-analysis, which gave a "
@@ -231,7 +236,7 @@ def _pooling(result: Findings) -> list[str]:
             f"Variables with a variance inflation factor over {HIGH_GVIF:g} entered as absolute "
             "values."
         )
-    return [*sentences, f"{significant}."]
+    return [*sentences, f"{significant.format('interval')}."]
 
 
 def _evidence(result: Findings) -> list[str]:
@@ -240,7 +245,8 @@ def _evidence(result: Findings) -> list[str]:
         sentences.append(
             "The 95% confidence interval is for the optimal model's value in the population. It "
             "came from inverting a test on the estimate's second-order expansion in the rows' "
-            "influence, and was extended where needed to include the mean over the models."
+            "influence. It was extended where needed to include the mean over the models, and to "
+            "reach zero if the variable's test gave p ≥ 0.05."
         )
     if known["unique"]:
         sentences.append(

@@ -27,7 +27,7 @@ _LEAST_BENEFIT = 1e-9  # A model that treats everyone ties with that strategy bu
 _HOW = {
     "bootstrap": "by resampling its",
     "cross-validation": "by cross-validation in its",
-    "external": "in another",
+    "external": "as it stood, in",
     "internal-external": "by leaving out each centre of its",
 }
 _TITLES = {
@@ -80,7 +80,9 @@ class ValidatedModel(Protocol):
 
 def validation_section(check: ValidatedModel, labels: Labels) -> Section:
     """Calibration and net benefit first; then stability, centres and the sample's size."""
-    caption = "Performance, with 95% intervals. Apparent values are those in the training rows."
+    caption = "Performance, with 95% intervals."
+    if "apparent" in check.table():
+        caption += " Apparent values are those in the training rows."
     if check.method == "bootstrap":
         caption += " Estimates are corrected for optimism."
     if check.by is not None:
@@ -149,7 +151,8 @@ def validation_finding(check: ValidatedModel, labels: Labels) -> str:
     if "calibration_slope" in known:
         sentences.append(
             f"The calibration slope was {figure('calibration_slope')}"
-            f"{spread('calibration_slope')}; below 1, predictions are too extreme."
+            f"{spread('calibration_slope')}; the ideal is 1, and less would mean predictions that "
+            "are too extreme."
         )
     if check.net_benefit is not None:
         sentences.append(_usefulness(check.net_benefit))

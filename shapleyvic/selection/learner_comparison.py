@@ -19,7 +19,7 @@ from shapleyvic.models.learner_losses import sample_losses
 from shapleyvic.models.learner_recipe import held_out_scores
 from shapleyvic.models.predictor import Predictor
 from shapleyvic.models.training_signs import training_sign
-from shapleyvic.notes import Note
+from shapleyvic.notes import Names, Note
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -114,6 +114,14 @@ def compare_learner(regression: Result, learner: Result) -> LearnerComparison:
         if training_sign(model, scores, sample):
             text = "These look like the regression's training rows, which would flatter it."
             notes.append(Note("training rows", text))
+    if flags := [
+        x for x in regression.significant if x in regression.models.regression.encoder.flags
+    ]:
+        text = (
+            "The regression gives being missing a row of its own, as in {names}, and the learner "
+            "counts it in the variable's row. So the two may agree more than they seem to."
+        )
+        notes.append(Note("flags apart", text, names=Names.of(flags)))
     both = np.stack([scores, learned.scores], axis=1)
     losses = sample_losses(family, sample, both)
     means = np.average(losses, 0, sample.weights)

@@ -29,6 +29,7 @@ _HOW = {
     "external": "on other rows",
     "internal-external": "leaving out each {by} in turn",
 }
+_MOST_CENTRES = 30  # that are printed: about a screen
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -92,6 +93,8 @@ class Validation:
             "apparent": [interval_text(value, np.nan, np.nan) for value in found["apparent"]],
             "estimate": list(map(interval_text, found["estimate"], found["lower"], found["upper"])),
         }
+        if found["apparent"].isna().all():
+            del text["apparent"]
         if "new_lower" in found and found["new_lower"].notna().any():
             limits = found[["new_lower", "new_upper"]].to_numpy()
             text["new_centre"] = [
@@ -196,7 +199,7 @@ class Validation:
         if self.centres is None:
             raise DataError("A forest plot needs centres. Set by when you validate.")
         names = list(self._summary.index)
-        metric = metric or ("auc" if "auc" in names else family_of(self.outcome).metric)
+        metric = metric or self._main_metric
         check_choice("metric", metric, names)
         each = self.centres.xs(metric, level="metric")
         return plot_centres(pd.DataFrame(each), self._summary.loc[[metric]], titled(metric), ax)
@@ -221,7 +224,23 @@ class Validation:
         if self.instability is not None:
             change = np.mean(self.instability["change"])
             lines.append(f"Mean change in a patient's prediction between resamples: {change:.2g}")
+        if self.centres is not None:
+            lines += ["", self._centres_text(self.centres)]
         return "\n".join(lines)
+
+    def _centres_text(self, centres: pd.DataFrame) -> str:
+        """Each centre's calibration and discrimination, which pooling can hide."""
+        names = centres.index.unique(0)
+        if len(names) > _MOST_CENTRES:
+            return f"The results of each of the {len(names):,} centres are in .centres."
+        cells = map(interval_text, centres["estimate"], centres["lower"], centres["upper"])
+        table = pd.Series(list(cells), centres.index).unstack("metric").loc[names]
+        shown = ["calibration_intercept", "calibration_slope", self._main_metric]
+        return table.filter(shown).to_string(index_names=False, na_rep="-")
+
+    @property
+    def _main_metric(self) -> str:
+        return "auc" if "auc" in self._summary.index else family_of(self.outcome).metric
 
     def __repr__(self) -> str:
         return "\n\n".join([self.as_text(), *(f"Note: {note}" for note in self.notes)])

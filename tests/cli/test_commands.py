@@ -210,3 +210,12 @@ def test_a_function_runs_where_numba_has_no_folder_for_its_cache(capsys):
 
     assert jit(eval("lambda x: x + 1"))(1) == 2  # With no source file, there is no such folder.
     assert "NUMBA_CACHE_DIR" in capsys.readouterr().err
+
+
+def test_the_audit_is_not_lost_when_the_search_cannot_be_drawn(tmp_path):
+    sv.examples.nhefs()[:400].to_csv(file := tmp_path / "few.csv", index=False)
+    options = ["--outcome", "death", "--predictors", "age,sex", "--sensitive", "sex"]
+    plots = ["--plot", tmp_path / "search.png", "--plot-groups", tmp_path / "groups.png"]
+    done = run("fairness", file, *options, *plots, status=1)
+    assert "Sensitive variables" in done.stdout and "search.png was not drawn" in done.stderr
+    assert [path.name for path in tmp_path.glob("*.png")] == ["groups.png"]

@@ -144,3 +144,18 @@ def test_the_bootstrap_never_selects_a_sensitive_variable_that_is_not_significan
     assert kept_though_not_significant(sensitive="sex") == 0
     with pytest.raises(sv.DataError, match="sex"):
         sv.simulation.bootstrap(result, sensitive="sx")
+
+
+def test_one_clear_effect_is_not_disowned_by_the_diluted_whole_test():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"dose": rng.normal(size=400), "ward": np.resize(list("abcdefghijklmnopqrst"), 400)}
+    )
+    # Every ward has the same mean, so that its 19 coefficients add nothing.
+    noise = pd.Series(rng.normal(size=400))
+    table["y"] = 0.16 * table.dose + noise - noise.groupby(table.ward).transform("mean")
+    result = sv.analyze(table, "y", n_models=100, quiet=True)
+    assert result.ensemble.regression.overall_p_value() > 0.05
+    assert result.significant == ["dose"] and NO_BETTER not in repr(result)
+    assert "there is evidence for dose" in repr(result).splitlines()[0]
+    assert "there is evidence for Dose" in finding(result, {"dose": "Dose"})[0]

@@ -198,7 +198,7 @@ def test_a_reversed_sensitive_effect_wins_only_if_allowed():
     found = sv.fairness.search(ensemble, skewed(1), skewed(2), "race", allow_reversal=True)
     assert found.fairest.coefficients["race[b]"] < 0 < ensemble.optimum["race[b]"]
     assert found.chosen == found.models.unfairness.idxmin()
-    assert "reverses the optimum's effect of race" in found.notes[-1]
+    assert "reverses the usual effect of race" in found.notes[-1]
     found = sv.fairness.search(ensemble, skewed(1), skewed(2), "race")
     assert found.fairest.coefficients.get("race[b]", 0) >= 0
     assert found.models.eligible[1:101].tolist() == (ensemble.coefficients["race[b]"] > 0).tolist()

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 
 import shapleyvic as sv
@@ -96,3 +97,37 @@ def test_a_hospital_is_guessed_only_under_a_short_name():
     table = pd.DataFrame({"hosp": [f"H{k}" for k in codes], "teaching": codes % 2})
     assert patient_column(table) == "hosp"
     assert patient_column(table.rename(columns={"hosp": "hospital"})) is None
+
+
+def test_the_usual_horizon_is_not_past_the_median_time(data):
+    """The median is 69 days, and follow-up runs to over 500."""
+    model = sv.fit_regression(data.assign(y=np.arange(600) > 5), "y", "a", time="days")
+    assert model.baseline.usual_horizon == 50
+
+
+def test_a_predictor_called_risk_is_not_the_equations_result(data):
+    model = sv.fit_regression(data.rename(columns={"a": "risk"}), "y", "risk")
+    assert "\npredicted risk = 1 / " in str(model.equation())
+
+
+@pytest.mark.parametrize("no, yes", [("0_no", "1_yes"), ("2. No", "1. Yes"), ("1=no", "2=yes")])
+def test_a_code_before_yes_and_no_leaves_the_event_plain(data, no, yes):
+    table = data.assign(y=np.where(data.a + data.days / 50 > 0, yes, no))  # yes is the commoner
+    outcome = sv.fit_regression(table, "y", "a").outcome
+    assert outcome.event == (yes,) and "assumed" not in outcome.describe()
+
+
+def test_each_centre_is_printed_and_an_unknown_apparent_value_is_not(data):
+    model = LogisticRegression().fit(data[["a"]][:200], data.y[:200])
+    check = sv.validate(model, data[200:], outcome="y", by="site", repeats=10, quiet=True)
+    auc = check.centres.loc[("q", "auc"), "estimate"]
+    (line,) = (x for x in str(check).splitlines() if x.startswith("q "))
+    assert f"{auc:.3f} (" in line and "apparent" not in str(check)
+
+
+def test_a_flag_that_the_learner_has_no_row_for_is_explained(data):
+    table = data.assign(b=data.b.mask((data.y == 1) & (data.index % 2 == 0)))
+    trees = HistGradientBoostingClassifier(max_iter=5).fit(table[["a", "b"]][:400], table.y[:400])
+    learner = sv.explain(trees, table[400:], outcome="y", quiet=True)
+    regression = sv.analyze(table[:400], "y", ["a", "b"], n_models=40, quiet=True)
+    assert "'b (missing)'" in sv.compare_learner(regression, learner).notes[-1]

@@ -59,7 +59,7 @@ class Equation:
     def parts(self) -> list[tuple[str, str]]:
         """Pairs of a paragraph and the formulas that follow it. Either may be empty."""
         writer = _Writer(self.labels, {display(x.name, self.labels) for x in self.fields})
-        formulas = [writer.equality(each.name, each.value) for each in self.outputs]
+        formulas = [writer.equality(writer.unused(x.name), x.value) for x in self.outputs]
         formulas += writer.definitions()
         key = "[…] is 1 if true, and otherwise 0."
         if any("Φ(" in each for each in formulas):
@@ -96,6 +96,10 @@ class _Writer:
         self.labels, self._columns = labels, columns
         self._met: dict[str, Node] = {}
         self._defined = 0
+
+    def unused(self, name: str) -> str:
+        """An output's name, told apart from a predictor that is also called "risk"."""
+        return self.unused(f"predicted {name}") if name in self._columns else name
 
     def equality(self, name: str, node: Node, tall: bool = True) -> str:
         """One line if that fits. Otherwise a line for each term or, unless `tall`, full lines."""
