@@ -5,7 +5,7 @@ a covariance that each row's influence gives, so no model is refitted and no row
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from itertools import pairwise
 
 import numpy as np
@@ -92,6 +92,27 @@ def pool_factors(imputations: Sequence[Factors]) -> Factors:
     if len(imputations) > 1:
         parts["covariance"] += (1 + 1 / len(imputations)) * np.cov(parts["estimate"].T)
     return Factors(**{name: part.mean(axis=0) for name, part in parts.items()})
+
+
+def with_baseline_gain(factors: Factors, values: np.ndarray) -> Factors:
+    """A Cox model's factors, with scores that add up to its `values` on its training rows.
+
+    In small strata, such as matched sets, each baseline is fitted to its own few rows. The values
+    then exceed the gain in partial likelihood, by a part that goes with the square of the slopes.
+    """
+    slopes, score = np.split(factors.estimate, 2)
+    more, square = values.sum() - slopes @ score, slopes @ factors.response @ slopes
+    if more <= 0 or square <= 0:
+        return factors
+    same, ratio = np.eye(len(slopes)), more / square
+    through = np.block([[same, 0 * same], [ratio * factors.response, same]])
+    return replace(
+        factors,
+        estimate=through @ factors.estimate,
+        covariance=through @ factors.covariance @ through.T,
+        response=(1 + ratio) * factors.response,
+        information=(1 + ratio) * factors.information,
+    )
 
 
 def confidence_limits(

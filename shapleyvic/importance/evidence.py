@@ -13,7 +13,12 @@ from shapleyvic.ensembles.ensemble import Ensemble
 from shapleyvic.families import likelihood_of
 from shapleyvic.findings.protocol import ALPHA
 from shapleyvic.findings.verdicts import shares
-from shapleyvic.importance.confidence import confidence_limits, factors_of, pool_factors
+from shapleyvic.importance.confidence import (
+    confidence_limits,
+    factors_of,
+    pool_factors,
+    with_baseline_gain,
+)
 from shapleyvic.importance.measuring import model_values
 from shapleyvic.importance.result import Result
 from shapleyvic.importance.score_path import path_gains
@@ -81,6 +86,8 @@ def _limits(result: Result, training: Design | None) -> np.ndarray:
     freedom = regression.freedom[regression.n_leading + rows.slope_starts[:-1]]
     critical = stdtrit(freedom.clip(max=rows.sample.freedom).clip(min=1), 1 - ALPHA / 2)
     factors = pool_factors(imputations)
+    if rows.time is not None and not held_out:
+        factors = with_baseline_gain(factors, values)
     limits = confidence_limits(factors, rows.slope_starts, values, noise, critical)
     # A variable without an effect has no value. So 0 stays inside unless the variable's test, which
     # allows for the choice of its shape, rules it out.
