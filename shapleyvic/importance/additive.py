@@ -14,6 +14,7 @@ from shapleyvic.importance.closed_form import linear_values
 from shapleyvic.importance.game import GridGames
 from shapleyvic.importance.precision import Values
 from shapleyvic.importance.sampled_game import SampledValues
+from shapleyvic.importance.score_path import PLACES
 from shapleyvic.importance.shapley import shapley_values
 from shapleyvic.models.learner_hazards import hazard_ratios
 from shapleyvic.models.learner_losses import RISK_FLOOR, has_kernel
@@ -41,8 +42,7 @@ class Scale:
         values, variances, by_row = *np.zeros((2, terms.shape[1])), np.zeros(terms.shape)
         if len(used):
             level, x = (shares @ terms).sum(), terms[:, used] - shares @ terms[:, used]
-            names, starts = tuple(map(str, used)), np.arange(len(used) + 1)
-            design = Design(np.asfortranarray(x), sample, self.outcome, names, starts)
+            design = _design(self.outcome, sample, x)
             found = self._regression_values(design, level, tolerance, seed)
             values[used], variances[used] = found.values[0], found.variances[0]
             # A row's gain is shared in proportion to its terms. That is exact for squared error;
@@ -104,7 +104,23 @@ class LogHazard(Scale):
         return _kernel_values(rows, [], tolerance, seed, _KnownBaseline())
 
     def _slopes(self, sample: Sample, linear: np.ndarray) -> np.ndarray:
-        return sample.y - sample.exposures * hazard_ratios(linear)
+        """A row's gain also depends on the others, so `partial_gains` tells how the rows differ."""
+        return np.zeros(len(linear))
+
+
+def partial_gains(outcome: Outcome, sample: Sample, terms: np.ndarray) -> np.ndarray:
+    """(rows, variables): each row's influence on each term's gain in log partial likelihood.
+
+    These are score residuals along `score_path.py`'s path. The baseline must move with the path:
+    if it is held still, those who live longest seem to cost hundreds of events at its start.
+    """
+    gains, used = np.zeros(terms.shape), np.flatnonzero(np.ptp(terms, axis=0))
+    if len(used):
+        x = np.log(hazard_ratios(terms[:, used] - terms[:, used].mean(axis=0)))
+        likelihood = PartialLikelihood(_design(outcome, sample.renumbered(), x))
+        scores = [likelihood.row_scores(np.full(len(used), place)) for place in PLACES]
+        gains[np.ix_(likelihood.design.sample.positions, used)] = np.mean(scores, axis=0)
+    return gains
 
 
 class _KnownBaseline(PartialLikelihood):
@@ -133,6 +149,11 @@ def scale_of(outcome: Outcome, cuts: np.ndarray | None) -> Scale | None:
     if not has_kernel(family := family_of(outcome)):
         return None
     return LogOdds(outcome) if family.gives_risk else Scale(outcome)
+
+
+def _design(outcome: Outcome, sample: Sample, terms: np.ndarray) -> Design:
+    places = np.arange(terms.shape[1] + 1)
+    return Design(np.asfortranarray(terms), sample, outcome, tuple(map(str, places[:-1])), places)
 
 
 def _params(rows: Design, leading: list[float]) -> np.ndarray:

@@ -32,6 +32,9 @@ TOLERANCE = 0.02  # well under the sampling error of most tables
 N_REFITS = 40  # the fewest whose range is a 95% interval
 # Of a fold's training rows. A bootstrap's repeats would leak into a learner's own tuning splits.
 _SUBSAMPLE = 0.8
+# Subsamples vary by 1 / share − 1 of what new training rows would (Shao and Wu 1989), and all the
+# folds together have more rows than one.
+_STUDY_OVER_REFITS = (1 - 1 / N_FOLDS) / (1 / _SUBSAMPLE - 1)
 _LEAST_PER_FOLD = 2  # rows of each class
 _SWAPS_PER_VARIABLE = 8000  # With more rows than need this many, each takes fewer donors.
 _VARIABLES_PER_TASK = 50
@@ -290,7 +293,6 @@ def _result(
         "missing": missing.max().to_numpy(),
     }
     if work.confidence:
-        # Each fold's rows also train the others' models, which adds about the refits' own noise.
         errors = np.sqrt(standard_errors(by_row, sample) ** 2 + np.mean(variances, axis=0))
         margin = margins(errors, sample)
         evidence |= {"ci_lower": mean - margin, "ci_upper": mean + margin}
@@ -330,9 +332,10 @@ def _result(
 
 
 def _spread(fold: _Fold, everyone: Sample) -> tuple[np.ndarray, np.ndarray]:
-    """How a fold's models would differ from their mean on all the rows, and the noise in that.
+    """How a fold's models would differ from their mean on all the rows, and a new study's from it.
 
     Part of their spread is the chance of the fold's few rows, which all the rows would even out.
+    The rest shows the variance that other training rows would add to a value.
     """
     sample, values = everyone.take(fold.rows), np.array([x.values.values for x in fold.kept])
     deviations, share = values - values.mean(axis=0), sample.weights.sum() / everyone.weights.sum()
@@ -343,9 +346,9 @@ def _spread(fold: _Fold, everyone: Sample) -> tuple[np.ndarray, np.ndarray]:
     total = deviations.var(axis=0)
     noise_share = np.divide(noise, total, out=np.zeros_like(total), where=total > 0).clip(0, 1)
     unbiased = len(values) / (len(values) - 1)
-    return deviations * np.sqrt(
-        unbiased * (1 - (1 - share) * noise_share)
-    ), unbiased * share * noise
+    # Each fold's rows also train the others' models, which adds about the refits' own noise.
+    variances = unbiased * (share * noise + _STUDY_OVER_REFITS * total * (1 - noise_share))
+    return deviations * np.sqrt(unbiased * (1 - (1 - share) * noise_share)), variances
 
 
 def _error(found: list[SampledValues], mean: np.ndarray, n_folds: int) -> float:

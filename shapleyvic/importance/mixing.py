@@ -15,7 +15,7 @@ from shapleyvic.data.sample import Sample
 from shapleyvic.errors import DataError
 from shapleyvic.families import family_of
 from shapleyvic.families.family import Family
-from shapleyvic.importance.additive import Scale, scale_of
+from shapleyvic.importance.additive import Scale, partial_gains, scale_of
 from shapleyvic.importance.sampled_game import SampledGame, SampledValues, StandIn, sampled_values
 from shapleyvic.models.learner_hazards import FollowUp, hazard_ratios
 from shapleyvic.models.learner_losses import RISK_FLOOR, family_losses, per_exposure
@@ -165,6 +165,16 @@ class MixingModel:
         self, rows: np.ndarray, sample: Sample, tolerance: float, seed: int, averaged: int = 1
     ) -> SampledValues:
         """Its SAGE values on some rows of the table, whose `sample` this is."""
+        found = self._values(rows, sample, tolerance, seed, averaged)
+        if self.follow_up is None or (scale := self.scale) is None:
+            return found
+        terms = self._rough_terms(scale, seed) if self.terms is None else self.terms
+        gains = partial_gains(self.outcome, self.follow_up.risk_sets.sample, terms)[rows]
+        return replace(found, by_row=found.by_row + gains - np.average(gains, 0, sample.weights))
+
+    def _values(
+        self, rows: np.ndarray, sample: Sample, tolerance: float, seed: int, averaged: int
+    ) -> SampledValues:
         part = replace(self, table=self.table.take(rows))
         if (scale := self.scale) is None:
             return part._plain_values(sample, tolerance, seed, averaged)

@@ -201,3 +201,43 @@ def test_what_cannot_model_a_time_is_refused():
         sv.analyze(rows, predictors=["a", "time"], model="forest", **TIMED)
     with pytest.raises(sv.DataError, match="10 events"):
         sv.analyze(rows[:15], model="forest", **QUICK, **TIMED)
+
+
+def test_an_interval_is_as_wide_as_a_regressions_when_nobody_is_censored():
+    rows = cohort(600)
+    waits = np.random.default_rng(1).exponential(np.exp(-1.5 * rows.a - rows.b))
+    rows = rows.assign(time=waits, status=waits < waits.max())
+    roles = {"outcome": "status", "time": "time"} | QUICK
+    line, net = (
+        sv.analyze(rows, **roles, **how).summary().eval("ci_upper - ci_lower")[["a", "b"]]
+        for how in ({"shapes": "linear"}, {"model": "elastic-net"})
+    )
+    assert (net / line).between(0.75, 1.3).all()
+
+
+def test_the_interval_of_a_mere_correlate_holds_zero():
+    held = []
+    for seed in range(8):
+        rows = cohort(400, seed).eval("noise = noise + a + b")
+        table = sv.analyze(
+            rows, model="elastic-net", **GRADED, **QUICK | {"n_models": 20}
+        ).summary()
+        held.append(table.ci_lower["noise"] <= 0 <= table.ci_upper["noise"])
+    assert sum(held) >= 7
+
+
+def test_a_regressions_interval_in_matched_pairs_has_the_width_that_fresh_studies_show():
+    def pairs(seed):
+        rng = np.random.default_rng(seed)
+        rows = pd.DataFrame({"a": rng.normal(size=600), "pair": np.arange(600) // 2, "time": 1})
+        waits = rng.exponential(size=600) * np.exp(-rows.a)
+        rows["case"] = waits == waits.groupby(rows.pair).transform("min")
+        roles = {"time": "time", "strata": "pair", "shapes": "linear"}
+        return sv.sample_models(rows, "case", n_models=1, quiet=True, **roles)
+
+    best = []
+    for models in map(pairs, range(60)):
+        models.params[:] = models.regression.fit.params
+        best.append(sv.explain(models, confidence=False).values.iloc[0, 0])
+    widths = [sv.explain(pairs(x)).summary().eval("ci_upper - ci_lower").a for x in range(5)]
+    assert 0.8 < np.mean(widths) / (2 * 1.96 * np.std(best)) < 1.25
