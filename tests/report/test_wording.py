@@ -131,3 +131,9 @@ def test_a_flag_that_the_learner_has_no_row_for_is_explained(data):
     learner = sv.explain(trees, table[400:], outcome="y", quiet=True)
     regression = sv.analyze(table[:400], "y", ["a", "b"], n_models=40, quiet=True)
     assert "'b (missing)'" in sv.compare_learner(regression, learner).notes[-1]
+
+
+def test_flips_names_both_outcomes_that_it_takes(data):
+    models = sv.sample_models(data, "y", "a", family="count", n_models=5)
+    with pytest.raises(sv.DataError, match="binary outcome, or a time to event with a horizon"):
+        sv.flips(models)
