@@ -67,7 +67,7 @@ def read_labels(path: str | PathLike[str], **reading: str | None) -> dict[str, s
         >>> sv.read_labels("labels.csv")["wt71"]
         'Weight'
     """
-    from shapleyvic.data.columns import label_of
+    from shapleyvic.data.spellings import label_of
     from shapleyvic.files.reading import read_table
 
     table = read_table(path, **reading)

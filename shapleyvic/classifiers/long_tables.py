@@ -3,17 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from shapleyvic.data.columns import (
-    ColumnNames,
-    TableLike,
-    as_frame,
-    as_names,
-    label_of,
-    match_labels,
-    pick,
-    read_column,
-)
+from shapleyvic.data.columns import ColumnNames, TableLike, as_frame, as_names, pick, read_column
 from shapleyvic.data.recordings import Recording, read_clock
+from shapleyvic.data.spellings import label_of, match_labels
 from shapleyvic.errors import DataError, rows_text, warn
 from shapleyvic.notes import Counts, Names, Note
 

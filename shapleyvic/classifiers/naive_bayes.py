@@ -13,10 +13,11 @@ from shapleyvic.classifiers.base import RandomState, ReadableClassifier
 from shapleyvic.classifiers.evidence import Evidence, calibrated, select_forward
 from shapleyvic.classifiers.folds import rarer_count, seed_from
 from shapleyvic.classifiers.training import Classes, Features, TrainingSet
-from shapleyvic.data.columns import ColumnNames, Patient, label_of
+from shapleyvic.data.columns import ColumnNames, Patient
 from shapleyvic.data.cuts import Cuts, checked_cuts
 from shapleyvic.data.outcome import Label
 from shapleyvic.data.sample import Sample
+from shapleyvic.data.spellings import label_of
 from shapleyvic.errors import DataError, check_number
 from shapleyvic.labels import Labels
 from shapleyvic.metrics.estimates import Z_95

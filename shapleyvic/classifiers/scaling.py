@@ -8,8 +8,8 @@ import numpy as np
 from shapleyvic.classifiers.memberships import FuzzyInputs
 from shapleyvic.classifiers.training import TrainingSet
 from shapleyvic.data import limits
-from shapleyvic.data.columns import label_of
 from shapleyvic.data.schema import Input, Schema
+from shapleyvic.data.spellings import label_of
 
 
 @dataclass(frozen=True)

@@ -9,19 +9,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_array, column_or_1d
 
-from shapleyvic.data.columns import (
-    ColumnNames,
-    Patient,
-    as_frame,
-    as_names,
-    match_labels,
-    pick,
-    read_column,
-)
+from shapleyvic.data.columns import ColumnNames, Patient, as_frame, as_names, pick, read_column
 from shapleyvic.data.doubts import leave_out, tick_boxes
 from shapleyvic.data.outcome import Label, Outcome
 from shapleyvic.data.sample import Sample
 from shapleyvic.data.schema import Schema, learn_schema
+from shapleyvic.data.spellings import match_labels
 from shapleyvic.errors import DataError, listing, rows_text
 from shapleyvic.families import learn_outcome
 from shapleyvic.notes import Levels, Names, Note

@@ -13,7 +13,7 @@ from scipy.special import expit
 
 from shapleyvic.counterfactuals.space import Space
 from shapleyvic.counterfactuals.variable import SeriesVariable
-from shapleyvic.data.columns import match_labels
+from shapleyvic.data.spellings import match_labels
 from shapleyvic.models.predictor import Predictor
 from shapleyvic.models.sklearn_adapter import EstimatorPredictor
 

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shapleyvic.data.columns import MISSING_SPELLINGS, match_labels, non_answers, pick, read_column
+from shapleyvic.data.columns import pick, read_column
 from shapleyvic.data.extremes import Span, is_body_measurement, is_dose_or_difference
 from shapleyvic.data.recordings import distinct_cells, holds_series
+from shapleyvic.data.spellings import MISSING_SPELLINGS, match_labels, non_answers
 from shapleyvic.errors import DataError, listing, unknown_name
 
 _RARE = 0.01

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from shapleyvic.data.columns import DATE, MEASUREMENT, MISSING_SPELLINGS, label_of, pick, unboxed
+from shapleyvic.data.columns import pick, unboxed
+from shapleyvic.data.spellings import DATE, MEASUREMENT, MISSING_SPELLINGS, label_of
 
 # The patterns match a name's words in lower case, with one space between them.
 _NUMBER = r"(id|identifier|no|nr|nbr|num|number|key|code)"

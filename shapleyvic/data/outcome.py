@@ -6,16 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from shapleyvic.data.columns import (
-    UNKNOWN_SPELLINGS,
-    Column,
-    label_key,
-    labels_note,
-    match_labels,
-    pick,
-    read_column,
-    recode,
-)
+from shapleyvic.data.columns import Column, labels_note, pick, read_column, recode
+from shapleyvic.data.spellings import UNKNOWN_SPELLINGS, label_key, match_labels
 from shapleyvic.errors import DataError, listing
 from shapleyvic.notes import Note
 

@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from shapleyvic.data.columns import TableLike, as_frame, label_of, pick, read_column
+from shapleyvic.data.columns import TableLike, as_frame, pick, read_column
 from shapleyvic.data.screening import holds_few_codes, screen
+from shapleyvic.data.spellings import label_of
 from shapleyvic.errors import DataError
 
 _MOST_LISTED = 50

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from shapleyvic.data import limits
-from shapleyvic.data.columns import Column, match_labels, pick, read_column, recode
+from shapleyvic.data.columns import Column, pick, read_column, recode
 from shapleyvic.data.doubts import non_predictors
 from shapleyvic.data.identifiers import identifies_patients
 from shapleyvic.data.sample import Sample
 from shapleyvic.data.screening import code_notes, few_codes_note, holds_few_codes
+from shapleyvic.data.spellings import match_labels
 from shapleyvic.errors import DataError, listing, rows_text
 from shapleyvic.notes import Levels, Names, Note
 

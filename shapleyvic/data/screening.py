@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from shapleyvic.data.columns import DATE, MEASUREMENT, unboxed
+from shapleyvic.data.columns import unboxed
 from shapleyvic.data.identifiers import is_identifier, may_be_identifier, words_of
 from shapleyvic.data.limits import MAX_LEVELS
 from shapleyvic.data.recordings import holds_series
+from shapleyvic.data.spellings import DATE, MEASUREMENT
 from shapleyvic.notes import Names, Note
 
 _FOLLOW_UP_NAME = re.compile(

@@ -6,18 +6,12 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from shapleyvic.data.columns import (
-    Column,
-    ColumnNames,
-    as_names,
-    label_of,
-    pick,
-    read_column,
-)
+from shapleyvic.data.columns import Column, ColumnNames, as_names, pick, read_column
 from shapleyvic.data.cuts import Cuts, checked_cuts
 from shapleyvic.data.disclosure import MIN_PATIENTS, Patients, pool_rare
 from shapleyvic.data.limits import MAX_LEVELS, check_size
 from shapleyvic.data.sample import Sample
+from shapleyvic.data.spellings import label_of
 from shapleyvic.errors import DataError, check_number, listing
 from shapleyvic.models.predictor import (
     Predictor,

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from shapleyvic.data.columns import ColumnNames, as_names, label_of, pick, read_column
+from shapleyvic.data.columns import ColumnNames, as_names, pick, read_column
 from shapleyvic.data.design import Design
 from shapleyvic.data.outcome import Label, Outcome
+from shapleyvic.data.spellings import label_of
 from shapleyvic.errors import DataError, check_choice, listing
 from shapleyvic.families.binary import Binary
 from shapleyvic.families.continuous import Continuous

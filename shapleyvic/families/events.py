@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from shapleyvic.data.columns import Column, as_list, label_key, label_of, match_labels, read_column
+from shapleyvic.data.columns import Column, as_list, read_column
 from shapleyvic.data.outcome import Label, Outcome, without_unknowns
+from shapleyvic.data.spellings import label_key, label_of, match_labels
 from shapleyvic.errors import DataError, listing, unknown_name
 from shapleyvic.families.family import Coding
 

@@ -9,10 +9,11 @@ import pandas as pd
 from scipy.special import softmax
 
 from shapleyvic import metrics
-from shapleyvic.data.columns import as_list, label_of, match_labels
+from shapleyvic.data.columns import as_list
 from shapleyvic.data.design import Design
 from shapleyvic.data.outcome import Outcome
 from shapleyvic.data.sample import Sample
+from shapleyvic.data.spellings import label_of, match_labels
 from shapleyvic.errors import DataError, unknown_name
 from shapleyvic.families.events import read_labels
 from shapleyvic.families.family import Coding, Family, Loss

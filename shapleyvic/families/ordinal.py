@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, log_ndtr, logit, ndtr, ndtri
 
-from shapleyvic.data.columns import Column, as_list, label_of, match_labels
+from shapleyvic.data.columns import Column, as_list
 from shapleyvic.data.design import Design
 from shapleyvic.data.outcome import Label, Outcome
 from shapleyvic.data.sample import Sample
+from shapleyvic.data.spellings import label_of, match_labels
 from shapleyvic.errors import DataError, listing
 from shapleyvic.families.events import read_labels
 from shapleyvic.families.family import Coding, Family, Loss

@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shapleyvic.data.columns import DASHES, MISSING_SPELLINGS, PLUS_SIGN
+from shapleyvic.data.spellings import DASHES, MISSING_SPELLINGS, PLUS_SIGN
 from shapleyvic.errors import DataError
 from shapleyvic.notes import Names, Note
 

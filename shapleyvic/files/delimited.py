@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from shapleyvic.data.columns import DASHES, MISSING_SPELLINGS
+from shapleyvic.data.spellings import DASHES, MISSING_SPELLINGS
 from shapleyvic.errors import DataError
 from shapleyvic.files import cells, layout, scanning, trimming
 from shapleyvic.files.limits import MAX_CELLS, check_shape

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 
-from shapleyvic.data.columns import MISSING_SPELLINGS, UNKNOWN_SPELLINGS
+from shapleyvic.data.spellings import MISSING_SPELLINGS, UNKNOWN_SPELLINGS
 from shapleyvic.errors import DataError
 from shapleyvic.files.cells import ANY_NUMBER
 from shapleyvic.notes import Note

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shapleyvic.data.columns import MISSING_SPELLINGS
+from shapleyvic.data.spellings import MISSING_SPELLINGS
 from shapleyvic.files.cells import ANY_NUMBER, ISO_DATE
 from shapleyvic.files.layout import BEYOND_LIMIT, SAMPLE_ROWS, is_known
 from shapleyvic.notes import Note

@@ -5,7 +5,7 @@ from typing import Literal
 
 import pandas as pd
 
-from shapleyvic.data.columns import MISSING_SPELLINGS, NO_ANSWER, label_of
+from shapleyvic.data.spellings import MISSING_SPELLINGS, NO_ANSWER, label_of
 from shapleyvic.notes import Names, Note
 
 Code = float | str

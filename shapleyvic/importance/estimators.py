@@ -5,15 +5,9 @@ from collections.abc import Hashable, Mapping, Sequence
 
 import pandas as pd
 
-from shapleyvic.data.columns import (
-    ColumnNames,
-    TableLike,
-    as_frame,
-    as_list,
-    as_names,
-    match_labels,
-)
+from shapleyvic.data.columns import ColumnNames, TableLike, as_frame, as_list, as_names
 from shapleyvic.data.outcome import Outcome
+from shapleyvic.data.spellings import match_labels
 from shapleyvic.errors import DataError, check_choice, check_number, check_seed, listing
 from shapleyvic.importance.any_model import N_REFITS, TOLERANCE, explain_refits, explain_supplied
 from shapleyvic.importance.result import Result

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from shapleyvic.data.columns import Patient, TableLike, as_frame, label_of, pick
+from shapleyvic.data.columns import Patient, TableLike, as_frame, pick
 from shapleyvic.data.disclosure import without_rare_labels
 from shapleyvic.data.sample import Sample
 from shapleyvic.data.sample_reading import frequencies
 from shapleyvic.data.sampling_plan import SamplingPlan
+from shapleyvic.data.spellings import label_of
 from shapleyvic.ensembles.ensemble import Ensemble
 from shapleyvic.ensembles.estimator_set import needs_regressions
 from shapleyvic.ensembles.model_set import ModelSet, as_model_set

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import pandas as pd
 
-from shapleyvic.data.columns import ColumnNames, as_names, label_key, match_labels, pick
+from shapleyvic.data.columns import ColumnNames, as_names, pick
 from shapleyvic.data.outcome import Outcome
+from shapleyvic.data.spellings import label_key, match_labels
 from shapleyvic.errors import DataError
 from shapleyvic.families import learn_outcome
 from shapleyvic.models.absolute_risk import require_follow_up

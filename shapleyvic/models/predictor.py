@@ -8,11 +8,12 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
-from shapleyvic.data.columns import as_names, label_key
+from shapleyvic.data.columns import as_names
 from shapleyvic.data.outcome import Label, Outcome
 from shapleyvic.data.sample import Sample
 from shapleyvic.data.sample_reading import usable_rows
 from shapleyvic.data.sampling_plan import SIMPLE, SamplingPlan
+from shapleyvic.data.spellings import label_key
 from shapleyvic.errors import DataError, listing
 from shapleyvic.families import family_of
 from shapleyvic.models.regression import Regression

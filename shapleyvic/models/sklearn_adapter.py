@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shapleyvic.data.columns import label_key, label_of, match_labels, pick
+from shapleyvic.data.columns import pick
 from shapleyvic.data.outcome import Outcome
 from shapleyvic.data.sample import Sample
+from shapleyvic.data.spellings import label_key, label_of, match_labels
 from shapleyvic.errors import DataError, listing
 from shapleyvic.families import family_of
 from shapleyvic.models.evaluation import first_line

@@ -5,8 +5,9 @@ from functools import partial
 
 import pandas as pd
 
-from shapleyvic.data.columns import TableLike, label_key
+from shapleyvic.data.columns import TableLike
 from shapleyvic.data.outcome import Outcome
+from shapleyvic.data.spellings import label_key
 from shapleyvic.findings.printing import CONFIDENCE, RANGE, legend, readable_table
 from shapleyvic.findings.protocol import ALPHA, Findings
 from shapleyvic.findings.statements import near_optimal_set, no_better_than_none

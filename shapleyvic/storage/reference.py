@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shapleyvic.data.columns import TableLike, as_frame, match_labels, pick, read_column
+from shapleyvic.data.columns import TableLike, as_frame, pick, read_column
+from shapleyvic.data.spellings import match_labels
 from shapleyvic.ensembles.ensemble import Ensemble
 from shapleyvic.errors import DataError, listing, warn
 from shapleyvic.importance.exporting import (

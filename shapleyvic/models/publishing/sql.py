@@ -3,7 +3,7 @@
 import math
 import re
 
-from shapleyvic.data.columns import label_key, label_of
+from shapleyvic.data.spellings import label_key, label_of
 from shapleyvic.errors import DataError
 from shapleyvic.models.publishing.equation import Equation
 from shapleyvic.models.publishing.tree import COMPARISONS, Call, Field, Node, Sum, stages

@@ -6,8 +6,8 @@ from functools import reduce
 
 import numpy as np
 
-from shapleyvic.data.columns import label_of
 from shapleyvic.data.expressions import comparison
+from shapleyvic.data.spellings import label_of
 
 
 @dataclass(frozen=True, eq=False)
