@@ -22,8 +22,8 @@ from .importance.result import Result as Result
 from .labels import read_labels as read_labels
 from .models.regression import Regression as Regression
 from .models.regression import fit_regression as fit_regression
-from .parallel import Cancelled as Cancelled
-from .parallel import monitor as monitor
+from .monitoring import Cancelled as Cancelled
+from .monitoring import monitor as monitor
 from .selection.card import ScoreCard as ScoreCard
 from .selection.comparison import compare as compare
 from .selection.learner_comparison import compare_learner as compare_learner

@@ -13,13 +13,13 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, is_dataclass
 from functools import cache, lru_cache, partial
 from queue import Empty, SimpleQueue
-from typing import Any, Self, TypeVar, cast
+from typing import Any, TypeVar, cast
 from uuid import uuid4
 
 from threadpoolctl import ThreadpoolController
-from tqdm import tqdm
 
 from shapleyvic.errors import DataError, import_extra
+from shapleyvic.monitoring import Cancelled, Monitor, active_monitor, display
 from shapleyvic.parcels import Columns, Parcel, pack
 from shapleyvic.progress import STEPS, Bar
 
@@ -31,7 +31,6 @@ _CONNECT_SECONDS = 10
 _POLL_SECONDS = 0.1
 # The scheduler spends milliseconds on each batch. With this many, the last idles a thread for 5%.
 _BATCHES_PER_THREAD = 20
-_monitor: ContextVar["Monitor | None"] = ContextVar("monitor", default=None)
 # Set inside a task, to the events that tell it to give up.
 _task_stops: ContextVar[tuple[threading.Event, ...] | None] = ContextVar("stops", default=None)
 _job: ContextVar["_Job | None"] = ContextVar("job", default=None)
@@ -76,47 +75,6 @@ def _openmp_pools(n_modules: int) -> ThreadpoolController:
     return ThreadpoolController().select(user_api="openmp")
 
 
-class Cancelled(Exception):
-    """The work was stopped by `Monitor.cancel`."""
-
-
-class Monitor:
-    """Follows the work done inside its `with` block. Any thread may read it or cancel.
-
-    `progress` is the current stage's label, its finished tasks and its total. An analysis counts
-    its stages together, in thousandths.
-    """
-
-    def __init__(self, on_progress: Callable[[str, int, int], object] | None = None) -> None:
-        self.progress = ("Starting", 0, 0)
-        self._on_progress = on_progress
-        self._stop = threading.Event()
-
-    def cancel(self) -> None:
-        """Make the work raise `sv.Cancelled` as soon as a task ends."""
-        self._stop.set()
-
-    def __enter__(self) -> Self:
-        self._token = _monitor.set(self)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        _monitor.reset(self._token)
-
-    def _report(self, label: str, done: int, total: int) -> None:
-        self.progress = (label, done, total)
-        if self._on_progress:
-            self._on_progress(label, done, total)
-
-
-def monitor(on_progress: Callable[[str, int, int], object] | None = None) -> Monitor:
-    """A context manager to follow and cancel work; `on_progress(label, done, total)` is optional.
-
-    Enter it in the thread that does the work. It replaces the progress bars.
-    """
-    return Monitor(on_progress)
-
-
 @contextmanager
 def connected(address: str) -> Iterator[None]:
     """Send the work inside the block to the dask scheduler at `address`."""
@@ -152,7 +110,7 @@ def part(share: float = 1.0, label: str = "Starting") -> Iterator[None]:
         with job.bar.part(share):
             yield
     else:
-        with _display(label, STEPS, _monitor.get(), counted=False) as show:
+        with display(label, STEPS, active_monitor.get(), counted=False) as show:
             job = _Job(Bar(label, show))
             token = _job.set(job)
             try:
@@ -188,8 +146,8 @@ def run(
     `on_answer` hears of each answer as it arrives, in the calling thread. `work` is that of all
     the tasks, in the units of `expect`.
     """
-    outer_stops, watcher = _task_stops.get(), _monitor.get()
-    stops = outer_stops or ((watcher._stop,) if watcher else ())
+    outer_stops, watcher = _task_stops.get(), active_monitor.get()
+    stops = outer_stops or ((watcher.stopped,) if watcher else ())
     answers: dict[int, Answer] = {}
     _check(stops)
     with _ticker(progress if outer_stops is None else None, len(tasks), work, watcher) as tick:
@@ -230,31 +188,8 @@ def _ticker(
         yield lambda: job.bar.advance(label, work / total, 1 / total)
     else:
         done = iter(range(1, total + 1))
-        with _display(label, total, watcher, counted=True) as show:
+        with display(label, total, watcher, counted=True) as show:
             yield lambda: show(label, next(done))
-
-
-@contextmanager
-def _display(
-    label: str, total: int, watcher: Monitor | None, counted: bool
-) -> Iterator[Callable[[str, int], object]]:
-    """What shows a label and how much is done: a monitor, a terminal's bar, or nothing."""
-    if watcher is not None:
-        watcher._report(label, 0, total)
-        yield lambda label, done: watcher._report(label, done, total)
-    elif total > 1 and (sys.stderr.isatty() or "ipykernel" in sys.modules):
-        style = None if counted else "{l_bar}{bar}| {elapsed}"
-        with tqdm(
-            total=total, desc=label, delay=1.5, leave=False, bar_format=style, miniters=0
-        ) as bar:
-
-            def show(label: str, done: int) -> None:
-                bar.set_description_str(label, refresh=False)
-                bar.update(done - bar.n)
-
-            yield show
-    else:
-        yield lambda *_: None
 
 
 def _as_task(

@@ -30,8 +30,9 @@ from shapleyvic.models.learner_scores import (
 from shapleyvic.models.learners import LEARNERS, ReadyMade
 from shapleyvic.models.predictor import Estimator, Predictor
 from shapleyvic.models.recipe import Recipe, Step
+from shapleyvic.monitoring import Cancelled
 from shapleyvic.notes import Note
-from shapleyvic.parallel import Cancelled, serial_openmp
+from shapleyvic.parallel import serial_openmp
 
 N_FOLDS = 5
 
