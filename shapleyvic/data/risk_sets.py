@@ -70,6 +70,14 @@ def strata_of(sample: Sample) -> np.ndarray:
     return np.zeros(len(sample), int) if sample.baselines is None else sample.baselines.astype(int)
 
 
+def last_times(sample: Sample, n_strata: int) -> np.ndarray:
+    """Where follow-up ends in each of the first strata. The others are too small to keep."""
+    assert sample.time is not None
+    ends = np.zeros(n_strata + 1)
+    np.maximum.at(ends, np.minimum(strata_of(sample), n_strata), sample.time)
+    return ends[:n_strata]
+
+
 def stratum_means(values: np.ndarray, sample: Sample) -> np.ndarray:
     """(rows, columns): the weighted mean of each column in the row's stratum."""
     codes = np.unique(strata_of(sample), return_inverse=True)[1]

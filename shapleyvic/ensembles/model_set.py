@@ -11,6 +11,7 @@ from scipy.special import expit, logit
 
 from shapleyvic import metrics, parallel
 from shapleyvic.data.design import Design
+from shapleyvic.data.units import sum_by
 from shapleyvic.ensembles.ensemble import Ensemble
 from shapleyvic.errors import DataError, warn
 from shapleyvic.families.family import with_exact_ties
@@ -182,9 +183,7 @@ class RegressionSet(ModelSet):
     def group_contributions(self, groups: np.ndarray) -> np.ndarray:
         design = self.regression.training()[1]
         sizes = np.bincount(groups, design.weights)
-        sums = np.zeros((len(sizes), design.x.shape[1]))
-        for at, column in enumerate(design.x.T):
-            sums[:, at] = np.bincount(groups, design.weights * column)
+        sums = sum_by(groups, design.weights, design.x)
         return self._shared_out(sums / sizes[:, None] - sums.sum(axis=0) / sizes.sum())
 
     def _working(self, frame: pd.DataFrame, notes: list[Note]) -> np.ndarray:

@@ -12,11 +12,11 @@ from shapleyvic.errors import DataError, check_choice, check_number, check_seed,
 from shapleyvic.importance.any_model import N_REFITS, TOLERANCE, explain_refits, explain_supplied
 from shapleyvic.importance.result import Result
 from shapleyvic.models.adapting import as_predictor, shared_outcome
-from shapleyvic.models.learner_recipe import N_FOLDS, Learn, no_probabilities, survival_objective
+from shapleyvic.models.learner_recipe import N_FOLDS, Learn, survival_objective
 from shapleyvic.models.learner_rows import explanation_rows, learner_outcome, training_rows
 from shapleyvic.models.learner_supplied import ScoreFunction, SuppliedScore
 from shapleyvic.models.learners import LEARNERS
-from shapleyvic.models.predictor import Estimator, Predictor
+from shapleyvic.models.predictor import Estimator, Predictor, no_probabilities
 from shapleyvic.models.prepare import Roles
 from shapleyvic.notes import Note
 

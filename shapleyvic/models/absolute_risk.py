@@ -11,7 +11,7 @@ from shapleyvic.data.columns import pick, read_column
 from shapleyvic.data.design import Design
 from shapleyvic.data.disclosure import MIN_PATIENTS
 from shapleyvic.data.outcome import Outcome
-from shapleyvic.data.risk_sets import strata_of
+from shapleyvic.data.risk_sets import last_times, strata_of
 from shapleyvic.errors import DataError, listing, rows_text
 from shapleyvic.families.baseline import Baseline
 from shapleyvic.families.cox import PartialLikelihood
@@ -24,16 +24,13 @@ from shapleyvic.parallel import serial_blas
 def fit_baseline(design: Design, slopes: np.ndarray) -> Baseline:
     """The baseline under these slopes, and a model of each competing cause on the same terms."""
     sample, size, rivals = design.sample, design.outcome.n_strata, []
-    assert sample.time is not None
     if sample.competing is not None:
         for cause in np.unique(sample.competing[sample.competing > 0]):
             ended = replace(sample, y=(sample.competing == cause).astype(float))
             likelihood = PartialLikelihood(replace(design, sample=ended))
             rivals.append(likelihood.hazard(best_params(likelihood)).of_first(size))
-    ends = np.zeros(size + 1)  # the last is for the strata that are too small to keep
-    np.maximum.at(ends, np.minimum(strata_of(sample), size), sample.time)
     event = PartialLikelihood(design).hazard(slopes).of_first(size)
-    return Baseline(event, tuple(rivals), ends[:size])
+    return Baseline(event, tuple(rivals), last_times(sample, size))
 
 
 @serial_blas()

@@ -28,7 +28,7 @@ from shapleyvic.models.learner_scores import (
     Regressor,
 )
 from shapleyvic.models.learners import LEARNERS, ReadyMade
-from shapleyvic.models.predictor import Estimator, Predictor
+from shapleyvic.models.predictor import Estimator, Predictor, no_probabilities
 from shapleyvic.models.recipe import Recipe, Step
 from shapleyvic.monitoring import Cancelled
 from shapleyvic.notes import Note
@@ -319,14 +319,6 @@ def survival_objective(estimator: object) -> str | None:
     settings = estimator.get_params() if hasattr(estimator, "get_params") else {}
     names = (str(x) for key, x in settings.items() if key.endswith("objective"))
     return next((name for name in names if name.startswith("survival:")), None)
-
-
-def no_probabilities(name: str) -> DataError:
-    """The error for a model that cannot be given a log loss."""
-    return DataError(
-        f"{name} gives no probabilities. Use a classifier with predict_proba, or wrap it in "
-        "scikit-learn's CalibratedClassifierCV."
-    )
 
 
 @contextmanager

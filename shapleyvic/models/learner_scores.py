@@ -14,7 +14,7 @@ from scipy.special import ndtri
 
 from shapleyvic.data.design import Design
 from shapleyvic.data.outcome import Outcome
-from shapleyvic.data.risk_sets import strata_of
+from shapleyvic.data.risk_sets import last_times
 from shapleyvic.data.sample import Sample
 from shapleyvic.errors import DataError
 from shapleyvic.families import family_of, likelihood_of
@@ -162,9 +162,7 @@ class AbsoluteRisk:
             replace(hazard, slopes=slopes).of_first(size)
             for hazard, slopes in zip(hazards, np.eye(2), strict=False)
         )
-        ends = np.zeros(size + 1)  # the last is for the strata that are too small to keep
-        np.maximum.at(ends, np.minimum(strata_of(sample), size), np.asarray(sample.time))
-        return cls(event, rival, Baseline(own, tuple(others), ends[:size]))
+        return cls(event, rival, Baseline(own, tuple(others), last_times(sample, size)))
 
     def by(self, horizon: float, inputs: Inputs, strata: np.ndarray | None) -> np.ndarray:
         """Each row's risk of the event, which is its cumulative incidence if others compete."""

@@ -97,10 +97,7 @@ class Predictor(ABC):
     def require_risks(self, purpose: str) -> None:
         """Refuse a model that gives no probability of a known event."""
         if not self.gives_risks:
-            raise DataError(
-                f"{self.name} gives no probabilities. Use a classifier with predict_proba, or wrap "
-                "it in scikit-learn's CalibratedClassifierCV."
-            )
+            raise no_probabilities(self.name)
         require_event_by(self.outcome, self.horizon, purpose)
 
     @abstractmethod
@@ -261,6 +258,14 @@ class RegressionPredictor(Predictor):
 
     def _scored(self, linear: np.ndarray) -> np.ndarray:
         return self.regression.family.scores(-linear if self.is_opposite else linear)
+
+
+def no_probabilities(name: str) -> DataError:
+    """The error for a model that only ranks or labels rows."""
+    return DataError(
+        f"{name} gives no probabilities. Use a classifier with predict_proba, or wrap it in "
+        "scikit-learn's CalibratedClassifierCV."
+    )
 
 
 def require_event_by(outcome: Outcome, horizon: float | None, purpose: str) -> None:

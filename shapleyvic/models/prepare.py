@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from shapleyvic.data import limits
-from shapleyvic.data.blocks import Block, Part, sources_of
+from shapleyvic.data.blocks import Block, sources_of
 from shapleyvic.data.columns import ColumnNames, TableLike, as_frame, as_names
 from shapleyvic.data.disclosure import without_rare_labels
 from shapleyvic.data.doubts import left_out
@@ -143,7 +143,7 @@ def prepare(
     by_default = blocks is None and predictors is None
     if blocks is None:
         names = available if by_default else [x for x in as_names(predictors) if x not in excluded]
-        blocks = [Block(name, (Part(name, ["column", name]),)) for name in names]
+        blocks = [Block.line(name, name) for name in names]
     plan.check_roles(target.columns, sources_of(blocks), weights)
     computed = _computed_with(blocks, factors, target)
     # A formula's dot stands for the default predictors, and so for no identifier or date.
