@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from shiny import reactive, ui
 
-from shapleyvic.app import jobs, results_page, roles, tables, uploads, wording
+from shapleyvic.app import jobs, results_page, role_settings, roles, tables, uploads, wording
 from shapleyvic.app import widgets as w
 from shapleyvic.app.fields import Form, first
 from shapleyvic.app.state import SessionState, new_stamp
@@ -80,14 +80,14 @@ def serve(state: SessionState, received: uploads.Uploads) -> None:
     def take(table: UploadedTable, form: Form) -> None:
         """Tell the other pages what the form of roles now holds."""
         typed.set(form)
-        name = roles.column(table, form, "outcome")
+        name = role_settings.column(table, form, "outcome")
         if (chosen := None if name is None else (table, name)) != outcome():
             outcome.set(chosen)
-        if (ticked := roles.sensitive(table, form)) != state.sensitive():
+        if (ticked := role_settings.sensitive(table, form)) != state.sensitive():
             state.sensitive.set(ticked)
         state.asked.set((table, None))
         with suppress(DataError):  # It is shown when the user runs the analysis.
-            state.asked.set((table, roles.read(table, form)))
+            state.asked.set((table, role_settings.read(table, form)))
 
     def open_table(table: UploadedTable, given: Form | None = None) -> None:
         if given is None:
@@ -153,7 +153,8 @@ def serve(state: SessionState, received: uploads.Uploads) -> None:
         take(now.table, form)
         if "changed" in form:
             return
-        settings, ticked, last = roles.read(now.table, form), state.sensitive(), state.study()
+        settings = role_settings.read(now.table, form)
+        ticked, last = state.sensitive(), state.study()
         epsilon = last.epsilon if last and last.file == now.table.name else "auto"
         if same := state.earlier(now.table, settings, epsilon):
             running.show(None)

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import shapleyvic as sv
-from shapleyvic.app import parts, roles, tables, wording
+from shapleyvic.app import parts, role_settings, roles, tables, wording
 from shapleyvic.app.advising import RiskModels
 from shapleyvic.app.patient import Patient
 from shapleyvic.app.study import Settings, Study
@@ -59,18 +59,18 @@ def test_roles_become_keywords(data):
     form = {f"role-{at}": [role] for at, role in enumerate([*chosen, "ignore"])} | SETTINGS
     form |= {"outcome": ["7"], "time": ["6"], "event-7": ["1"], "sensitive": ["3"]}
     # A tick left from the outcome that was chosen before must not count.
-    settings = roles.read(table_of(data), form | {"event-8": ["0"]})
+    settings = role_settings.read(table_of(data), form | {"event-8": ["0"]})
     expected = sv.analyze(
         data, "status", ["age", "site", "sex"], time="days", event="dead", categorical="site",
         n_models=50,
     )  # fmt: skip
     study = Study.run(table_of(data), settings)
     pd.testing.assert_frame_equal(study.result.values, expected.values)
-    assert roles.sensitive(study.table, form) == ("sex",) and not study.gives_risks
-    assert roles.read(table_of(data), form | {"role-0": ["number"]}).insisted == ("id",)
-    assert "site" in roles.read(table_of(data), form | {"later": ["2"]}).keywords["exclude"]
+    assert role_settings.sensitive(study.table, form) == ("sex",) and not study.gives_risks
+    assert role_settings.read(table_of(data), form | {"role-0": ["number"]}).insisted == ("id",)
+    assert "site" in role_settings.read(table_of(data), form | {"later": ["2"]}).keywords["exclude"]
     with pytest.raises(sv.DataError, match="cannot be both “Outcome” and “Follow-up time”"):
-        roles.read(table_of(data), form | {"time": ["7"]})
+        role_settings.read(table_of(data), form | {"time": ["7"]})
 
 
 def form_for(table, outcome, **fields):
@@ -82,15 +82,19 @@ def form_for(table, outcome, **fields):
 def test_switching_one_column_on_brings_in_no_other(data):
     sparse = pd.Series(np.nan, data.index).mask(data.index < 6, data["days"])
     table = table_of(data[["id", "age", "ill"]].assign(rare_test=sparse))
-    usual = Study.run(table, roles.read(table, form_for(table, "ill")))
-    more = Study.run(table, roles.read(table, form_for(table, "ill", **{"role-0": ["number"]})))
+    usual = Study.run(table, role_settings.read(table, form_for(table, "ill")))
+    more = Study.run(
+        table, role_settings.read(table, form_for(table, "ill", **{"role-0": ["number"]}))
+    )
     assert (usual.columns, more.columns) == (["age"], ["id", "age"])
     assert "rare_test" in more.left_out[0]
 
 
 def test_fairness_scores_only_the_analysed_rows(data):
     table = table_of(data[["age", "sex", "ill"]].assign(age=data["age"].mask(data.index < 100)))
-    study = Study.run(table, roles.read(table, form_for(table, "ill", missing=["drop"])), ("sex",))
+    study = Study.run(
+        table, role_settings.read(table, form_for(table, "ill", missing=["drop"])), ("sex",)
+    )
     complete = table.data[100:].query("sex != 'NA'")
     expected = sv.fairness.audit(study.result, complete, "sex", quiet=True)
     audit = parts.fairness(study, {}).value[1]
@@ -120,7 +124,7 @@ def test_the_script_repeats_every_part_and_names_stay_text(data, tmp_path, monke
     chosen = ["number", "category", "category", "number", "ignore"]
     form = {f"role-{at}": [role] for at, role in enumerate(chosen)} | SETTINGS
     form |= {"outcome": ["3"], "event-3": ["1"], "sensitive": ["1"], "seed": ["7"]}
-    study = Study.run(table, roles.read(table, form), roles.sensitive(table, form))
+    study = Study.run(table, role_settings.read(table, form), role_settings.sensitive(table, form))
     asked = {"repeats": ["10"], "model": ["elastic-net"], "size": ["2"]}
     study = replace(study, parts={name: x.run(study, asked) for name, x in parts.KINDS.items()})
     assert study.sensitive == (odd,)
@@ -231,7 +235,7 @@ def test_a_predictors_levels_are_ordered_and_left_out_as_in_the_script(data, tmp
     pains, genes = table.columns["values"][["pain", "gene"]]
     fields = {"places-2": ["2", "3", "1", ""], "without-2": ["3"]}
     form = form_for(table, "ill", **fields, **{"without-3": [str(genes.index("aa"))]})
-    study = Study.run(table, roles.read(table, form))
+    study = Study.run(table, role_settings.read(table, form))
     kept = data[(data["pain"] != "unsure") & (data["gene"] != "aa")]
     assert list(study.data.index) == list(kept.index)
     assert study.data["pain"].isna().sum() == (kept["pain"] == "NA").sum()
@@ -241,12 +245,12 @@ def test_a_predictors_levels_are_ordered_and_left_out_as_in_the_script(data, tmp
     repeated = runpy.run_path("analysis.py")["result"]
     pd.testing.assert_frame_equal(repeated.values, study.result.values)
     with pytest.raises(sv.DataError, match="place of 'severe' in 'pain'"):
-        roles.read(table, form | {"places-2": ["2", "", "1", ""]})
+        role_settings.read(table, form | {"places-2": ["2", "", "1", ""]})
 
 
 def test_the_notes_of_a_part_name_no_keywords(data):
     table = table_of(data[["age", "ill"]].assign(group=["rare"] * 12 + ["usual"] * 288))
-    study = Study.run(table, roles.read(table, form_for(table, "ill")), ("age", "group"))
+    study = Study.run(table, role_settings.read(table, form_for(table, "ill")), ("age", "group"))
     html = parts.fairness(study, {}).html
     assert "That takes more patients" in html and "For other bands" in html
     assert "min_count" not in html and "Set cuts" not in html
