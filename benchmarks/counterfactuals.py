@@ -31,7 +31,7 @@ from benchmarks.peer_models import classifier
 from benchmarks.timing import PUBLIC_DATA, Timing, measure, show
 from shapleyvic import counterfactuals as cf
 from shapleyvic.counterfactuals.candidates import with_preparation
-from shapleyvic.counterfactuals.variable import describe
+from shapleyvic.counterfactuals.describing import describe
 
 PATIENTS = 20
 # Each table's file, outcome, unused columns, and the columns that are fixed beside DiCE.

@@ -17,8 +17,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 
 from shapleyvic import parallel
+from shapleyvic.counterfactuals.describing import describe
 from shapleyvic.counterfactuals.diseases import Disease
-from shapleyvic.counterfactuals.variable import describe
 from shapleyvic.data.columns import Column, ColumnNames, TableLike, as_frame, as_names
 from shapleyvic.data.sample import Sample
 from shapleyvic.data.sample_reading import usable_rows

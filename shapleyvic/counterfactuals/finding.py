@@ -111,10 +111,8 @@ def find_each(
     goal = Target.parse(target)
     check_number("n", n, 1, MOST_ANSWERS)
     check_number("seed", seed, 0, 2**63)
-    risk_model, patients = (
-        RiskModel.of(model, data, event, predictors, rules, horizon),
-        as_frame(patients),
-    )
+    risk_model = RiskModel.of(model, data, event, predictors, rules, horizon)
+    patients = as_frame(patients)
     method = choose_method(risk_model, method, objective)
     if not len(patients):
         return []

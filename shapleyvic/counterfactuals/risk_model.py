@@ -8,12 +8,13 @@ import pandas as pd
 from scipy.special import logit
 
 from shapleyvic.counterfactuals.arranging import arranged
+from shapleyvic.counterfactuals.describing import read_variables
 from shapleyvic.counterfactuals.horizons import against_competitors, followed_rows
 from shapleyvic.counterfactuals.rules import Rules
 from shapleyvic.counterfactuals.shortcut import FromPoints
 from shapleyvic.counterfactuals.space import Space
 from shapleyvic.counterfactuals.unknowns import Unknowns
-from shapleyvic.counterfactuals.variable import SeriesVariable, read_variables
+from shapleyvic.counterfactuals.variable import SeriesVariable
 from shapleyvic.data.columns import ColumnNames, TableLike, as_frame, pick, recode
 from shapleyvic.data.plausible import compared_rows, donor_pool, mostly_unknown, plausible_rows
 from shapleyvic.data.sample_reading import frequencies
