@@ -85,6 +85,11 @@ class Note(str):
         return _fill(self.template, self.parts, wording)
 
 
+def with_notes(paragraphs: Iterable[str], notes: Iterable[str]) -> str:
+    """A printed result: its paragraphs, and then each note as one more."""
+    return "\n\n".join([*paragraphs, *(f"Note: {note}" for note in notes)])
+
+
 def _fill(template: str, parts: Mapping[str, Any], wording: Wording) -> str:
     pieces = []
     for text, field, style, conversion in Formatter().parse(template):

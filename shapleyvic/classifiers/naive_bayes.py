@@ -1,6 +1,5 @@
 """A naive Bayes that reads as a table of likelihood ratios."""
 
-from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,7 +13,7 @@ from shapleyvic.classifiers.evidence import Evidence, calibrated, select_forward
 from shapleyvic.classifiers.folds import rarer_count, seed_from
 from shapleyvic.classifiers.training import Classes, Features, TrainingSet
 from shapleyvic.data.columns import ColumnNames, Patient
-from shapleyvic.data.cuts import Cuts, checked_cuts
+from shapleyvic.data.cuts import Cuts, band_names, checked_cuts
 from shapleyvic.data.outcome import Label
 from shapleyvic.data.sample import Sample
 from shapleyvic.data.spellings import label_of
@@ -280,10 +279,8 @@ class ClinicalNaiveBayes(ReadableClassifier):
 def _category_names(found: Evidence, values: np.ndarray) -> list[str]:
     if found.source.levels:
         return list(found.source.levels)
-    if not len(found.cuts):
-        return ["any"]
     seen = np.unique(values[~np.isnan(values)])
     if len(seen) == 2 and found.cuts.tolist() == [seen.mean()]:
         return [label_of(value) for value in seen]
     cuts = [np.format_float_positional(c, 7, fractional=False, trim="-") for c in found.cuts]
-    return [f"< {cuts[0]}", *(f"{a} to < {b}" for a, b in pairwise(cuts)), f"≥ {cuts[-1]}"]
+    return list(band_names(cuts))

@@ -1,6 +1,7 @@
 """The cut points that a user gives for columns of numbers."""
 
 from collections.abc import Collection, Mapping, Sequence
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -32,3 +33,11 @@ def round_step(size: np.ndarray | float) -> np.ndarray:
     size = np.asarray(size) * (1 + 1e-9)
     power = 10.0 ** np.floor(np.log10(size))
     return power * np.select([size >= 5 * power, size >= 2 * power], [5, 2], 1)
+
+
+def band_names(cuts: Sequence[str]) -> tuple[str, ...]:
+    """The bands between some rising cuts. A value on a cut belongs to the band above it."""
+    if not cuts:
+        return ("any",)
+    inner = [f"{lower} to < {upper}" for lower, upper in pairwise(cuts)]
+    return (f"< {cuts[0]}", *inner, f"≥ {cuts[-1]}")

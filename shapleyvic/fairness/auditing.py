@@ -34,7 +34,7 @@ from shapleyvic.models.predictor import (
     Model,
     require_event_by,
 )
-from shapleyvic.notes import Names, Note
+from shapleyvic.notes import Names, Note, with_notes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -85,7 +85,7 @@ class Audit:
             table[[*METRICS[3:], "flag"]].to_string(),
             f"Largest differences between groups\n{with_interval_text(gaps).to_string()}",
         ]
-        return "\n\n".join([*parts, *(f"Note: {note}" for note in self.notes)])
+        return with_notes(parts, self.notes)
 
 
 def audit(

@@ -29,7 +29,7 @@ from shapleyvic.models.predictor import (
     require_event_by,
 )
 from shapleyvic.models.regression import Regression
-from shapleyvic.notes import Names, Note
+from shapleyvic.notes import Names, Note, with_notes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -109,7 +109,7 @@ class Search:
             f"Fairest: {self.fairest}",
             f"On the test rows, with 95% intervals\n{shown.to_string(**digits)}",
         ]
-        return "\n\n".join([*parts, *(f"Note: {note}" for note in self.notes)])
+        return with_notes(parts, self.notes)
 
 
 def gaps(

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import numpy as np
 
 from shapleyvic.data.blocks import Part
+from shapleyvic.data.cuts import band_names
 from shapleyvic.data.disclosure import Patients, too_few
 from shapleyvic.data.schema import Input
 from shapleyvic.selection.round_cuts import round_cuts
@@ -116,8 +116,4 @@ def _text(number: float) -> str:
 
 
 def _band_names(cuts: Sequence[float]) -> tuple[str, ...]:
-    if not cuts:
-        return ("any",)
-    texts = list(map(_text, cuts))
-    inner = [f"{lower} to < {upper}" for lower, upper in pairwise(texts)]
-    return (f"< {texts[0]}", *inner, f"≥ {texts[-1]}")
+    return band_names([_text(cut) for cut in cuts])

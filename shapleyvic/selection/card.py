@@ -20,7 +20,7 @@ from shapleyvic.labels import Labels, display, label_rows
 from shapleyvic.models.absolute_risk import fit_baseline
 from shapleyvic.models.publishing.publishable import Publishable
 from shapleyvic.models.regression import Regression
-from shapleyvic.notes import Names, Note
+from shapleyvic.notes import Names, Note, with_notes
 from shapleyvic.selection.bands import Item
 
 if TYPE_CHECKING:
@@ -33,8 +33,8 @@ _NEARLY = 0.99
 class CardEncoder(Encoder):
     """Its terms are points, which every row has, so nothing is filled."""
 
-    def _fill(self, x: np.ndarray, holed: list[str], notes: list[Note]) -> None:
-        if complete := [name for name in holed if self._was_complete(name)]:
+    def _fill(self, x: np.ndarray, incomplete: list[str], notes: list[Note]) -> None:
+        if complete := [name for name in incomplete if self._was_complete(name)]:
             template = "Missing values of {names} score as the commonest band."
             notes.append(Note("commonest band", template, names=Names.of(complete)))
 
@@ -178,7 +178,7 @@ class ScoreCard(Publishable):
             self.table().to_string(),
             risks.iloc[::10].reset_index().to_string(index=False, float_format="%.3f"),
         ]
-        return "\n\n".join([*parts, *(f"Note: {note}" for note in self.notes)])
+        return with_notes(parts, self.notes)
 
 
 def _baseline_of_totals(regression: Regression, design: Design) -> Baseline:

@@ -30,7 +30,7 @@ from shapleyvic.models.predictor import (
     RegressionPredictor,
     require_event_by,
 )
-from shapleyvic.notes import Note
+from shapleyvic.notes import Note, with_notes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -113,7 +113,7 @@ class Comparison:
             parts.append(
                 f"Paired tests of {self.metric}\n{tests.reset_index().to_string(index=False)}"
             )
-        return "\n\n".join([*parts, *(f"Note: {note}" for note in self.notes)])
+        return with_notes(parts, self.notes)
 
 
 def compare(

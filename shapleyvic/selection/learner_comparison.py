@@ -19,7 +19,7 @@ from shapleyvic.models.learner_losses import sample_losses
 from shapleyvic.models.learner_recipe import held_out_scores
 from shapleyvic.models.predictor import Predictor
 from shapleyvic.models.training_signs import training_sign
-from shapleyvic.notes import Names, Note
+from shapleyvic.notes import Names, Note, with_notes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -57,7 +57,7 @@ class LearnerComparison:
         ]
         for side in SIDES[::-1]:
             names = list(self.table.index[self.table["significant_in"] == side])
-            lines.append(f"Significant in the {side} only: {display_all(names) or 'none'}.")
+            lines.append(f"Significant in the {side} only: {display_all(names)}.")
         return lines
 
     def plot(self, ax: "Axes | None" = None, labels: Labels = None) -> "Axes":
@@ -74,7 +74,7 @@ class LearnerComparison:
             self.performance.to_string(float_format="{:.4g}".format),
             text.join(table["significant_in"]).to_string(index_names=False),
         ]
-        return "\n\n".join([*parts, *(f"Note: {note}" for note in self.notes)])
+        return with_notes(parts, self.notes)
 
 
 def compare_learner(regression: Result, learner: Result) -> LearnerComparison:

@@ -21,7 +21,7 @@ from shapleyvic.models.predictor import (
     regression_of,
 )
 from shapleyvic.models.regression import Regression
-from shapleyvic.notes import Note
+from shapleyvic.notes import Note, with_notes
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -61,7 +61,7 @@ class ImportanceComparison:
 
     def __repr__(self) -> str:
         table = self.table.to_string(float_format="{:.3g}".format, index_names=False)
-        return "\n\n".join([table, *(f"Note: {note}" for note in self.notes)])
+        return with_notes([table], self.notes)
 
 
 def compare_importance(

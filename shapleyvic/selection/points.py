@@ -44,13 +44,9 @@ class Banded:
     def of(cls, item: Item, values: np.ndarray, rows: Design) -> "Banded":
         """Bands that are free of each other."""
         codes, seen = item.band_of(values), ~np.isnan(values)
-        weights, counts = (
-            np.bincount(codes, rows.weights),
-            np.bincount(codes, rows.sample.frequencies),
-        )
-        return cls(
-            item, values, codes, weights, counts, np.bincount(codes[seen], _shares(rows)[seen])
-        )
+        weights, counts = (np.bincount(codes, x) for x in (rows.weights, rows.sample.frequencies))
+        shares = np.bincount(codes[seen], _shares(rows)[seen])
+        return cls(item, values, codes, weights, counts, shares)
 
     def following(self, terms: Sequence[np.ndarray], rows: Design, direction: int) -> "Banded":
         """The same bands, tied to some terms, each with a value for every row."""
@@ -141,9 +137,8 @@ def _scored(
         if column.item.has_missing_band and not scores_missing:
             items[at] = column.item.without_missing_band(column.values, rows.weights)
             effect = effects[at]
-            if (
-                column.item.cuts is None
-            ):  # Thin levels follow the commonest, which may have changed.
+            # Thin levels follow the commonest, which may have changed.
+            if column.item.cuts is None:
                 thin = [*np.flatnonzero(column.counts < _LEVEL_ROWS), *column.item.rare]
                 effect[thin] = effect[items[at].for_missing]
             effects[at] = effect[:-1]

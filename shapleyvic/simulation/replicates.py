@@ -12,7 +12,7 @@ from shapleyvic.errors import DataError
 from shapleyvic.findings.protocol import ALPHA
 from shapleyvic.importance.result import Result
 from shapleyvic.labels import Labels
-from shapleyvic.notes import Note
+from shapleyvic.notes import Note, with_notes
 from shapleyvic.simulation.checkpoint import Key, Record
 from shapleyvic.simulation.job import Job
 
@@ -119,7 +119,7 @@ class Study:
         return "\n\n".join([self.describe(), *tables])
 
     def __repr__(self) -> str:
-        return "\n\n".join([self.as_text(), *(f"Note: {note}" for note in self.notes)])
+        return with_notes([self.as_text()], self.notes)
 
     def _repr_html_(self) -> str:
         tables = [table.to_html(**_STYLE) for table in self._shown(None)]

@@ -17,7 +17,7 @@ from shapleyvic.metrics.tables import interval_text
 from shapleyvic.models.predictor import RegressionPredictor, regression_of
 from shapleyvic.models.regression import Regression
 from shapleyvic.models.rescaling import recalibrated, shrunk
-from shapleyvic.notes import Note
+from shapleyvic.notes import Note, with_notes
 from shapleyvic.selection.card import ScoreCard
 
 if TYPE_CHECKING:
@@ -243,4 +243,4 @@ class Validation:
         return "auc" if "auc" in self._summary.index else family_of(self.outcome).metric
 
     def __repr__(self) -> str:
-        return "\n\n".join([self.as_text(), *(f"Note: {note}" for note in self.notes)])
+        return with_notes([self.as_text()], self.notes)
