@@ -29,11 +29,7 @@ from shapleyvic.metrics.horizon import at_horizon
 from shapleyvic.metrics.tables import interval_columns, with_interval_text
 from shapleyvic.models import evaluation, overlap
 from shapleyvic.models.adapting import as_predictor, shared_outcome
-from shapleyvic.models.predictor import (
-    Event,
-    Model,
-    require_event_by,
-)
+from shapleyvic.models.predictor import Event, Model, require_event_by
 from shapleyvic.notes import Names, Note, with_notes
 
 if TYPE_CHECKING:

@@ -11,9 +11,7 @@ from shapleyvic.ensembles.model_set import RegressionSet
 from shapleyvic.ensembles.sampling import AUTO_SHARE, Settings, confidence_radius
 from shapleyvic.errors import DataError
 from shapleyvic.models.evaluation import with_training_rows
-from shapleyvic.models.predictor import (
-    Model,
-)
+from shapleyvic.models.predictor import Model
 from shapleyvic.models.recipe import Prepared
 from shapleyvic.models.regression import Regression
 from shapleyvic.notes import Names, Note

@@ -13,10 +13,7 @@ from shapleyvic.data.limits import MAX_LEVELS, check_size
 from shapleyvic.data.sample import Sample
 from shapleyvic.data.spellings import label_of
 from shapleyvic.errors import DataError, check_number, listing
-from shapleyvic.models.predictor import (
-    Predictor,
-    RegressionPredictor,
-)
+from shapleyvic.models.predictor import Predictor, RegressionPredictor
 from shapleyvic.notes import Names, Note
 
 MIN_COUNT = 20

@@ -17,9 +17,7 @@ from shapleyvic.families.family import with_exact_ties
 from shapleyvic.metrics import in_sample
 from shapleyvic.metrics.horizon import at_horizon
 from shapleyvic.models.evaluation import rows_to_score
-from shapleyvic.models.predictor import (
-    Predictor,
-)
+from shapleyvic.models.predictor import Predictor
 from shapleyvic.notes import Note
 
 _RESAMPLES = 1000

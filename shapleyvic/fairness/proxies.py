@@ -13,9 +13,7 @@ from shapleyvic.fairness.exclusion import ensemble_of, loss_bound, readers, refi
 from shapleyvic.fairness.groups import MIN_COUNT, read_sensitive, sensitive_names
 from shapleyvic.families.likelihood import weighted_gram
 from shapleyvic.importance.result import Result
-from shapleyvic.models.predictor import (
-    Model,
-)
+from shapleyvic.models.predictor import Model
 from shapleyvic.models.regression import Regression
 from shapleyvic.parallel import serial_blas
 from shapleyvic.selection.selected import Selection

@@ -23,11 +23,7 @@ from shapleyvic.metrics.tables import with_interval_text
 from shapleyvic.models.adapting import as_predictor
 from shapleyvic.models.evaluation import check_threshold
 from shapleyvic.models.overlap import has_training_rows, share_rows
-from shapleyvic.models.predictor import (
-    Model,
-    Predictor,
-    require_event_by,
-)
+from shapleyvic.models.predictor import Model, Predictor, require_event_by
 from shapleyvic.models.regression import Regression
 from shapleyvic.notes import Names, Note, with_notes
 

@@ -21,9 +21,7 @@ from shapleyvic.errors import DataError, warn
 from shapleyvic.importance.one_patient import read_patient
 from shapleyvic.importance.pooling import pool_quantiles
 from shapleyvic.importance.result import Labels, Result
-from shapleyvic.models.predictor import (
-    regression_of,
-)
+from shapleyvic.models.predictor import regression_of
 from shapleyvic.models.regression import Regression
 from shapleyvic.notes import Note
 

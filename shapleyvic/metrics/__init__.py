@@ -5,11 +5,7 @@ frequency weights, and intervals are at 95%. What the rows leave undefined is Na
 """
 
 from shapleyvic.metrics.agreement import Confusion, confusion, exact_interval, kappa
-from shapleyvic.metrics.calibration import (
-    brier,
-    calibration_slope,
-    observed_over_expected,
-)
+from shapleyvic.metrics.calibration import brier, calibration_slope, observed_over_expected
 from shapleyvic.metrics.estimates import Z_95, Estimate, Interval, paired_test
 from shapleyvic.metrics.ranking import (
     THRESHOLD_RULES,

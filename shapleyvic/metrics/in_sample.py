@@ -8,12 +8,7 @@ import numpy as np
 from shapleyvic.data.sample import Sample
 from shapleyvic.metrics.agreement import confusion, exact_interval
 from shapleyvic.metrics.benefit import gains
-from shapleyvic.metrics.calibration import (
-    brier,
-    intercept_on,
-    observed_over_expected,
-    slope_on,
-)
+from shapleyvic.metrics.calibration import brier, intercept_on, observed_over_expected, slope_on
 from shapleyvic.metrics.estimates import UNDEFINED, Estimate, Interval
 from shapleyvic.metrics.links import Link
 from shapleyvic.metrics.roc import delong

@@ -13,10 +13,7 @@ from shapleyvic.data.sample import Sample
 from shapleyvic.data.sample_reading import usable_rows
 from shapleyvic.errors import DataError, check_choice
 from shapleyvic.metrics.horizon import at_horizon
-from shapleyvic.models.predictor import (
-    Predictor,
-    RegressionPredictor,
-)
+from shapleyvic.models.predictor import Predictor, RegressionPredictor
 from shapleyvic.models.regression import Regression
 from shapleyvic.notes import Note
 

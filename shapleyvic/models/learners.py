@@ -10,12 +10,7 @@ from shapleyvic.data import limits
 from shapleyvic.data.sample import Sample
 from shapleyvic.data.schema import Input
 from shapleyvic.families.family import Family, Loss
-from shapleyvic.models.learner_losses import (
-    classifier_scores,
-    family_losses,
-    per_exposure,
-    targets,
-)
+from shapleyvic.models.learner_losses import classifier_scores, family_losses, per_exposure, targets
 from shapleyvic.models.learner_net import LASSO_SHARE, fit_net, net_means
 
 _ROWS_FOR_ONE_SPLIT = 1500  # A third of these tunes one setting well enough.

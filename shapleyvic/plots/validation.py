@@ -6,17 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from shapleyvic.plots.style import (
-    BLUE,
-    GREY,
-    INK,
-    PALETTE,
-    SAND,
-    SKY,
-    literal,
-    new_axes,
-    row_axes,
-)
+from shapleyvic.plots.style import BLUE, GREY, INK, PALETTE, SAND, SKY, literal, new_axes, row_axes
 
 _HISTOGRAM_BINS = 50
 _HISTOGRAM_HEIGHT = 0.14  # of the range of the axis

@@ -11,16 +11,7 @@ from shapleyvic.findings.verdicts import MASKED
 from shapleyvic.labels import Labels, display, display_all, label_rows
 from shapleyvic.metrics.tables import interval_text, p_text
 from shapleyvic.models.effects import how_to_read
-from shapleyvic.report.blocks import (
-    Block,
-    Figure,
-    Items,
-    Section,
-    Table,
-    count,
-    note_items,
-    titled,
-)
+from shapleyvic.report.blocks import Block, Figure, Items, Section, Table, count, note_items, titled
 from shapleyvic.report.design import DESIGN_BASED, cohort_size, sample_size
 from shapleyvic.report.importance import outcome_text
 from shapleyvic.report.methods import Citations

@@ -16,10 +16,7 @@ from shapleyvic.families import family_of
 from shapleyvic.importance.result import Result
 from shapleyvic.labels import Labels, label_rows
 from shapleyvic.models.evaluation import with_training_rows
-from shapleyvic.models.predictor import (
-    Model,
-    regression_of,
-)
+from shapleyvic.models.predictor import Model, regression_of
 from shapleyvic.models.regression import Regression
 from shapleyvic.notes import Note, with_notes
 

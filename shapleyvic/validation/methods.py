@@ -5,9 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from shapleyvic.errors import (
-    DataError,
-)
+from shapleyvic.errors import DataError
 from shapleyvic.models.predictor import Predictor, RegressionPredictor
 from shapleyvic.notes import Note
 from shapleyvic.validation import resampling
