@@ -1,5 +1,6 @@
 """Logistic regression, and Firth's penalty for it."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from shapleyvic import metrics
 from shapleyvic.data.design import Design
 from shapleyvic.data.outcome import Outcome
 from shapleyvic.data.sample import Sample
+from shapleyvic.families.determinants import SETS_AT_ONCE, Determinants, log_determinant
 from shapleyvic.families.events import event_outcome
 from shapleyvic.families.family import Coding, Family, Loss, with_exact_ties
 from shapleyvic.families.likelihood import Likelihood, Penalised, weighted_gram, with_intercept
@@ -141,14 +143,19 @@ class Firth(Penalised):
         return weighted_gram(design.x, design.weights * self.plain.risks(params)[1])
 
     def deviances(self, params: np.ndarray) -> np.ndarray:
-        penalties = [_log_determinant(self.information(model)) for model in params]
+        if len(params) < SETS_AT_ONCE // 2:
+            penalties = [log_determinant(self.information(model)) for model in params]
+        else:
+            runs = np.split(params, range(SETS_AT_ONCE, len(params), SETS_AT_ONCE))
+            penalties = [x for run in runs for x in self._determinants.logs(self._weights(run))]
         return self.plain.deviances(params) - penalties
 
+    @cached_property
+    def _determinants(self) -> Determinants:
+        return Determinants(self.plain.design.x)
 
-def _log_determinant(information: np.ndarray) -> float:
-    """Minus infinity once rounding takes over, or the penalty would seem to stop growing."""
-    try:
-        pivots = np.diag(np.linalg.cholesky(information)) ** 2
-    except np.linalg.LinAlgError:
-        return -np.inf
-    return float(np.log(pivots).sum()) if (pivots > 1e-12 * np.diag(information)).all() else -np.inf
+    def _weights(self, params: np.ndarray) -> np.ndarray:
+        """(rows, models): each row's weight in the information."""
+        design = self.plain.design
+        odds = np.exp(-np.abs(design.x @ params[:, 1:].T + params[:, 0]))
+        return odds / (1 + odds) ** 2 * design.weights[:, None]

@@ -28,7 +28,7 @@ _RESOLUTION = {
     (False, True): (1 / 32, 1e-4),
 }
 _LEAST_CELLS = 16
-_FAR = 30.0  # one term's contribution to the linear predictor
+_FAR = 200.0  # a row that is set apart costs as much as a grid this much longer, in logits
 _MOST_FAR_ROWS = 32
 _WIDEST_SPAN = 20_000.0
 _STEP_OVERHEAD_ROWS = 1000  # the work on the nodes, in rows' worth
@@ -222,12 +222,12 @@ def _patterns(x: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 
 def _far_rows(x: np.ndarray, largest_slopes: np.ndarray) -> np.ndarray:
-    """The few rows that would stretch the grid several times over."""
+    """The few rows that cost less when summed one by one than by stretching the grid."""
     far = np.zeros(len(x), dtype=bool)
     wide = np.flatnonzero(np.ptp(x, axis=0) * largest_slopes > _FAR)
     if len(wide):
         columns = x[:, wide]
         reach = (np.abs(columns - np.median(columns, axis=0)) * largest_slopes[wide]).max(axis=1)
-        usual = np.sort(reach)[max(len(x) - 1 - _MOST_FAR_ROWS, len(x) // 2)]
-        far = reach > max(2 * _FAR, 4 * usual)
+        farthest = np.sort(reach)[::-1][: 1 + min(_MOST_FAR_ROWS, len(x) // 2)]
+        far = reach > farthest[np.argmin(farthest + _FAR * np.arange(len(farthest)))]
     return far

@@ -15,7 +15,7 @@ import numpy as np
 
 from shapleyvic.compiled import jit_in_place
 from shapleyvic.importance import grid
-from shapleyvic.importance.coalitions import nearer_from_empty
+from shapleyvic.importance.coalitions import nearer_from_empty, vector_log
 from shapleyvic.importance.grid import POWERS
 from shapleyvic.importance.links import COX, LOGIT, log_g
 from shapleyvic.importance.workspace import LANES, MARGIN, Link, PackedRows, Work
@@ -195,11 +195,10 @@ def _loss(
         has_tails = link.kind == LOGIT and 3 * bend_length < end - begin
         if has_tails:
             _sum_tails(link, work, level, end - begin)
-        slope, intercept = _far_slope(link, level, len(work.table)), np.nan
+        weights, means = work.nodes[side, level], work.means
         for node in range(first, stop):
-            weight, position = work.nodes[side, level, node], 2.0 * (node - zero)
-            node_losses[node] = 0.0
-            if weight == 0:
+            means[node], position = 1.0, 2.0 * (node - zero)
+            if weights[node] == 0:
                 continue
             mean, start = 0.0, np.uint64(node + begin - zero)
             if has_tails:
@@ -214,17 +213,21 @@ def _loss(
                 )
             # Left of its peak, Cox's g is an exponential, which the grid follows.
             steep = link.kind != LOGIT and (link.kind != COX or position > 0)
-            if mean > (link.floor if steep else _LEAST_MEAN):
-                node_losses[node] = -math.log(mean)
-            elif slope and not math.isnan(intercept):
+            means[node] = mean if mean > (link.floor if steep else _LEAST_MEAN) else 0.0
+        for node in range(np.uint64(first), np.uint64(stop)):
+            node_losses[node] = -vector_log(means[node])
+        slope, intercept = _far_slope(link, level, len(work.table)), np.nan
+        for node in range(first, stop):
+            position = 2.0 * (node - zero)
+            if means[node] == 0 and slope and not math.isnan(intercept):
                 node_losses[node] = intercept + slope * position
-            else:
+            elif means[node] == 0:
                 n_points = n_points or _gather_points(rows, link, work, zero, side)
                 node_losses[node] = _loss_in_logs(
                     link, cuts, level, position, work.points, n_points
                 )
                 intercept = node_losses[node] - slope * position
-            loss += weight * node_losses[node]
+            loss += weights[node] * node_losses[node]
     if len(row_losses):
         for level in range(len(work.table)):
             grid.cell_cubics(work.node_losses[level], first, stop, work.cubics[level])
