@@ -92,17 +92,6 @@ def nearer_from_empty(members: np.ndarray, wanted: np.ndarray) -> bool:
 
 
 @jit_in_place
-def add_variable(
-    x: np.ndarray, starts: np.ndarray, slopes: np.ndarray, at: int, sign: float, sums: np.ndarray
-) -> None:
-    """Add one variable's part of the linear predictor to `sums`, or take it away."""
-    for term in range(starts[at], starts[at + 1]):
-        slope, column = sign * slopes[term], x[term]
-        for row in range(len(sums)):
-            sums[row] += slope * column[row]
-
-
-@jit_in_place
 def vector_exp(x: float) -> float:
     """Taylor's series at x / 256, squared eight times. Unlike `math.exp`, it vectorises."""
     t = x / 256

@@ -10,11 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shapleyvic.compiled import jit
+from shapleyvic.compiled import jit, jit_in_place
 from shapleyvic.data.design import Design
 from shapleyvic.importance.coalitions import (
     Game,
-    add_variable,
     centred_terms,
     nearer_from_empty,
     vector_exp,
@@ -84,7 +83,7 @@ def _walk(
         inside.fill(0)
         total.fill(0)
         for variable in range(len(members)):
-            add_variable(x, starts, own, variable, 1.0, total)
+            _add(x, starts, own, variable, 1.0, total)
         all_terms = 0.0
         for row in range(n):
             whole[row] = exposed[row] * vector_exp(total[row])
@@ -97,7 +96,7 @@ def _walk(
             for variable in range(len(members)):
                 if members[variable] != wanted[variable]:
                     members[variable] = wanted[variable]
-                    add_variable(x, starts, own, variable, 2.0 * wanted[variable] - 1, inside)
+                    _add(x, starts, own, variable, 2.0 * wanted[variable] - 1, inside)
             known, unknown, terms = 0.0, 0.0, 0.0
             for row in range(n):
                 factor = vector_exp(inside[row])
@@ -118,3 +117,14 @@ def _walk(
                         before[side, row] = loss
                     if step:
                         squares[model, step - 1, side] = square
+
+
+@jit_in_place
+def _add(
+    x: np.ndarray, starts: np.ndarray, slopes: np.ndarray, at: int, sign: float, sums: np.ndarray
+) -> None:
+    """Add one variable's part of the linear predictor to `sums`, or take it away."""
+    for term in range(starts[at], starts[at + 1]):
+        slope, column = sign * slopes[term], x[term]
+        for row in range(len(sums)):
+            sums[row] += slope * column[row]

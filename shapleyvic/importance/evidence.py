@@ -65,7 +65,7 @@ def _parts_of_gain(ensemble: Ensemble, training: Design) -> tuple[np.ndarray, np
         likelihood = likelihood_of(rows if rows.sample.is_simple else rows.summed())
         gain = deviance_gain(likelihood, params)
         total += gain
-        rises += deviance_rises(likelihood, params, gain)
+        rises += deviance_rises(likelihood, params, gain, bool(ensemble.regression.fit.penalty))
         gains += path_gains(likelihood, params)
     return rises / (total or np.inf), shares(pd.Series(gains)).to_numpy()
 

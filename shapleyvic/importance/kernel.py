@@ -18,7 +18,7 @@ from shapleyvic.importance import grid
 from shapleyvic.importance.coalitions import nearer_from_empty, vector_log
 from shapleyvic.importance.grid import POWERS
 from shapleyvic.importance.links import COX, LOGIT, log_g
-from shapleyvic.importance.workspace import LANES, MARGIN, Link, PackedRows, Work
+from shapleyvic.importance.workspace import LANES, MARGIN, Link, PackedRows, Work, add_variable
 
 _ENDS = 2  # the place in `row_losses` of the empty and the full coalition
 # A smaller g (2e-287) counts as 0. Times a weight it could be a denormal number, under 2e-308,
@@ -56,7 +56,7 @@ def walk(
             work.origins[1, row] = 2.0 * zero
         _empty(work)
         for variable in range(len(members)):
-            _add(rows, work, slopes[model], variable, 1.0, work.total)
+            add_variable(rows, work.effects, slopes[model], variable, 1.0, work.total)
         ends_known = False
         for step in range(coalitions.shape[1]):
             if not math.isnan(losses[model, step, 0] + losses[model, step, 1]):
@@ -116,25 +116,9 @@ def _move_to(rows: PackedRows, work: Work, slopes: np.ndarray, wanted: np.ndarra
     for variable in range(len(wanted)):
         if work.members[variable] != wanted[variable]:
             work.members[variable] = wanted[variable]
-            _add(rows, work, slopes, variable, 2.0 * wanted[variable] - 1, work.inside)
-
-
-@jit_in_place
-def _add(
-    rows: PackedRows, work: Work, slopes: np.ndarray, variable: int, sign: float, into: np.ndarray
-) -> None:
-    """Add or subtract one variable's part of the linear predictor."""
-    effects, codes = work.effects[: rows.n_patterns[variable]], rows.codes[variable]
-    for pattern in range(len(effects)):
-        effects[pattern] = 0.0
-    columns, sums = (rows.patterns, effects) if len(effects) else (rows.x, into)
-    for term in range(rows.starts[variable], rows.starts[variable + 1]):
-        slope, column = sign * slopes[term], columns[term]
-        for row in range(len(sums)):
-            sums[row] += slope * column[row]
-    if len(effects):
-        for row in range(len(into)):
-            into[row] += effects[codes[row]]
+            add_variable(
+                rows, work.effects, slopes, variable, 2.0 * wanted[variable] - 1, work.inside
+            )
 
 
 @jit_in_place

@@ -14,12 +14,13 @@ import numpy as np
 from shapleyvic.compiled import jit_in_place
 from shapleyvic.importance.coalitions import nearer_from_empty, vector_exp, vector_log
 from shapleyvic.importance.vectors import MOMENTS, WIDTH, add_and_split, chebyshev_moments
-from shapleyvic.importance.workspace import PackedRows, aligned
+from shapleyvic.importance.workspace import PATTERNS, PackedRows, add_variable, aligned
 
 # A piece's width in logits, for linear predictors with a variance of 1 or more. A loss then errs by
 # 2e-5 at worst, and by ten times less for each two or three logits less.
 _WIDEST_PIECE, _NARROWEST_PIECE = 10.0, 4.0
 _MOST_PIECES = 2  # with more, the grid is as quick
+_LEAST_TERMS_FOR_PATTERNS = 6  # looking a row up costs as much as adding this many columns
 _RUN = 2048  # rows that are summed in single precision; with more, equal terms round alike
 _LEAST_MEAN = 1e-100  # a mean of g; only one that is wrong, or at an absurd cut point, lies below
 _ANGLES = (np.arange(MOMENTS) + 0.5) * np.pi / MOMENTS
@@ -37,6 +38,9 @@ class ByClass(NamedTuple):
     weights: np.ndarray
     firsts: np.ndarray  # each class's first row, and the end
     totals: np.ndarray  # each class's weight
+    n_patterns: np.ndarray  # as in `PackedRows`
+    patterns: np.ndarray
+    codes: np.ndarray
 
 
 class Scratch(NamedTuple):
@@ -44,6 +48,7 @@ class Scratch(NamedTuple):
     total: np.ndarray  # (rows,): a + b
     in_piece: np.ndarray  # (rows,): the weights of the rows in one piece, and 0 for the others
     members: np.ndarray  # (variables,)
+    effects: np.ndarray  # (PATTERNS,): one variable's part of the linear predictor
     limits: np.ndarray  # (2, 2): the least and the greatest of a and of b
     moments: np.ndarray  # (MOMENTS,)
     odds: np.ndarray  # (2, nodes): e to the power of each node of a and of b
@@ -62,8 +67,11 @@ def by_class(rows: PackedRows, n_levels: int) -> ByClass:
     source[places], weights[places] = order, rows.weights[order]
     for term, column in enumerate(rows.x):
         column.astype("f4").take(source, out=x[term], mode="clip")  # "raise" would buffer
+    totals = np.bincount(rows.levels, rows.weights, n_levels)
+    n_patterns = rows.n_patterns * (np.diff(rows.starts) >= _LEAST_TERMS_FOR_PATTERNS)
+    codes = rows.codes.take(source, axis=1) if n_patterns.any() else rows.codes[:, :0].copy()
     return ByClass(
-        x, rows.starts, weights, firsts, np.bincount(rows.levels, rows.weights, n_levels)
+        x, rows.starts, weights, firsts, totals, n_patterns, rows.patterns.astype("f4"), codes
     )
 
 
@@ -77,6 +85,7 @@ def narrow_losses(
         total=aligned(n_rows, kind="f4"),
         in_piece=aligned(n_rows, kind="f4"),
         members=np.zeros(len(rows.starts) - 1, dtype=bool),
+        effects=np.zeros(PATTERNS, "f4"),
         limits=np.zeros((2, 2), "f4"),
         moments=np.zeros(MOMENTS, "f4"),
         odds=np.zeros((2, n_nodes)),
@@ -102,8 +111,10 @@ def _walk(
         _empty(scratch)
         for row in range(len(a)):
             scratch.total[row] = 0
-        for term in range(len(rows.x)):
-            _add(scratch.total, slopes[model, term], rows.x[term])
+        for variable in range(len(scratch.members)):
+            add_variable(
+                rows, scratch.effects, slopes[model], variable, np.float32(1), scratch.total
+            )
         width = _piece_width(rows.weights, scratch.total)
         for step in range(coalitions.shape[1]):
             # A permutation ends on the complement of the coalition that it began with.
@@ -151,24 +162,19 @@ def _empty(scratch: Scratch) -> None:
 
 
 @jit_in_place
-def _add(sums: np.ndarray, slope: np.float32, column: np.ndarray) -> None:
-    for row in range(len(sums)):
-        sums[row] += slope * column[row]
-
-
-@jit_in_place
 def _move_to(rows: ByClass, scratch: Scratch, slopes: np.ndarray, wanted: np.ndarray) -> None:
-    """The last term to move waits for the pass that also finds b and the limits."""
+    """One variable of a single term waits for the pass that also finds b and the limits."""
     if nearer_from_empty(scratch.members, wanted):
         _empty(scratch)
     a, b, waiting, slope = scratch.parts[0], scratch.parts[1], 0, np.float32(0)
     for variable in range(len(wanted)):
         if scratch.members[variable] != wanted[variable]:
             scratch.members[variable] = wanted[variable]
-            for term in range(rows.starts[variable], rows.starts[variable + 1]):
-                if slope:
-                    _add(a, slope, rows.x[waiting])
-                waiting, slope = term, slopes[term] if wanted[variable] else -slopes[term]
+            sign, term = np.float32(1 if wanted[variable] else -1), rows.starts[variable]
+            if slope == 0 and rows.starts[variable + 1] == term + 1:
+                waiting, slope = term, sign * slopes[term]
+            else:
+                add_variable(rows, scratch.effects, slopes, variable, sign, a)
     add_and_split(a, slope, rows.x[waiting], scratch.total, b, len(a), scratch.limits)
 
 

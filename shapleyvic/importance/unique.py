@@ -7,7 +7,7 @@ import numpy as np
 
 from shapleyvic.families import likelihood_of
 from shapleyvic.families.likelihood import Likelihood
-from shapleyvic.models.fitting import fit
+from shapleyvic.models.fitting import fit, penalised_params
 
 # One Newton step gives an upper bound on the loss, with an error of second order. So a refit is
 # saved where the deviance is quadratic to this share of the gain, and no table would show the rest.
@@ -25,13 +25,18 @@ def deviance_gain(likelihood: Likelihood, params: np.ndarray) -> float:
     return max(float(without - within), 0.0)
 
 
-def deviance_rises(likelihood: Likelihood, params: np.ndarray, gain: float) -> np.ndarray:
-    """The rise in deviance without each variable, from the optimum `params` and its `gain`."""
+def deviance_rises(
+    likelihood: Likelihood, params: np.ndarray, gain: float, penalised: bool
+) -> np.ndarray:
+    """The rise in deviance without each variable, from the optimum `params` and its `gain`.
+
+    A `penalised` optimum is compared with refits under the same penalty.
+    """
     design = likelihood.design
     held, information = likelihood.derivatives(params)
     inverse = np.linalg.pinv(information, hermitian=True)
     # A penalty holds the score off zero. A slight one, as for a rare level, does so in each refit.
-    held = held * (len(design.y) > _MOST_ROWS_TO_REFIT and held @ inverse @ held <= _SLIGHT * gain)
+    is_slight = len(design.y) > _MOST_ROWS_TO_REFIT and held @ inverse @ held <= _SLIGHT * gain
     spans = [np.arange(*ends) + likelihood.n_leading for ends in pairwise(design.slope_starts)]
     starts, quadratic = np.tile(params, (len(spans), 1)), np.empty(len(spans))
     for at, span in enumerate(spans):
@@ -42,9 +47,11 @@ def deviance_rises(likelihood: Likelihood, params: np.ndarray, gain: float) -> n
     rises = likelihood.deviances(starts) - best
     settled = (np.abs(rises - quadratic) <= _QUADRATIC * gain) | (rises <= _NEGLIGIBLE * gain)
     for at in np.flatnonzero(~settled).tolist():
-        found = _by_chords(
-            lambda x: likelihood.score(x) - held, starts[at], inverse, spans[at], gain
-        )
+        found = None
+        if is_slight or not penalised:
+            found = _by_chords(
+                lambda x: likelihood.score(x) - held, starts[at], inverse, spans[at], gain
+            )
         if found is not None:
             rises[at] = likelihood.deviances(found[None])[0] - best
             continue
@@ -52,7 +59,8 @@ def deviance_rises(likelihood: Likelihood, params: np.ndarray, gain: float) -> n
         rises[at] = gain
         if others := design.variables[:at] + design.variables[at + 1 :]:
             reduced = likelihood_of(design.keep(others))
-            rises[at] -= deviance_gain(reduced, fit(reduced, start).params)
+            found = penalised_params(reduced, start) if penalised else fit(reduced, start).params
+            rises[at] -= deviance_gain(reduced, found)
     return rises.clip(0, gain)
 
 

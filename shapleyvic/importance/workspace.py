@@ -1,10 +1,11 @@
 """What the kernel reads, and the arrays that it works in. Positions are counted in cells."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from shapleyvic.compiled import jit_in_place
 from shapleyvic.importance.grid import REACH, STRIDE, TILE
 
 # Nodes left free at each end of the grid: a and b each spread by REACH, and one is for rounding.
@@ -106,6 +107,24 @@ def workspace(
         tile_cells=np.empty((2, TILE), np.uint32),
         tile_places=aligned(2, TILE),
     )
+
+
+@jit_in_place
+def add_variable(
+    rows: Any, scratch: np.ndarray, slopes: np.ndarray, variable: int, sign: float, into: np.ndarray
+) -> None:
+    """Add or subtract one variable's part of the linear predictor, from either kernel's `rows`."""
+    effects, codes = scratch[: rows.n_patterns[variable]], rows.codes[variable]
+    for pattern in range(len(effects)):
+        effects[pattern] = 0.0
+    columns, sums = (rows.patterns, effects) if len(effects) else (rows.x, into)
+    for term in range(rows.starts[variable], rows.starts[variable + 1]):
+        slope, column = sign * slopes[term], columns[term]
+        for row in range(len(sums)):
+            sums[row] += slope * column[row]
+    if len(effects):
+        for row in range(len(into)):
+            into[row] += effects[codes[row]]
 
 
 def aligned(*shape: int, kind: str = "f8") -> np.ndarray:

@@ -108,10 +108,14 @@ def best_params(likelihood: Likelihood) -> np.ndarray:
     try:
         return fit(likelihood).params
     except DataError:
-        null = np.append(likelihood.null_leading(), np.zeros(likelihood.design.n_slopes))
-        return _newton(likelihood.penalised(), null, likelihood.dispersion(null), most_steps=1000)[
-            0
-        ]
+        return penalised_params(likelihood)
+
+
+def penalised_params(likelihood: Likelihood, start: np.ndarray | None = None) -> np.ndarray:
+    """The optimum under the family's penalty, whether or not the rows need one."""
+    null = np.append(likelihood.null_leading(), np.zeros(likelihood.design.n_slopes))
+    first, unit = null if start is None else start, likelihood.dispersion(null)
+    return _newton(likelihood.penalised(), first, unit, most_steps=1000)[0]
 
 
 def finite_maximum(likelihood: Likelihood, start: np.ndarray) -> np.ndarray | None:
