@@ -8,7 +8,6 @@ measures the error that remains.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
 from math import sqrt
 
 import numpy as np
@@ -30,6 +29,7 @@ _FINER = 4  # times the rows judge a sample; their own error only adds to the on
 _TRIAL_MODELS = 20  # they give the error, and the spread between models, to within a sixth
 _FOR_ROWS = 0.5  # of the variance allowed; with it, an interval still widens by under 5%
 _LEAST_MODELS = 100  # with fewer, the trial costs what it saves
+_MORE_COALITIONS = 3  # times as many, if the mean model's first leave too much noise
 _FARTHEST = 3  # SDs
 _TINY = 1e-100  # a variable may have one value in all models
 _STREAM = 99  # apart from those of `refining.py`
@@ -43,78 +43,100 @@ class Rows:
     training: Design | None = None
 
 
+Games = Callable[[Rows], Callable[[np.ndarray], Game]]
+
+
 def on_fewer_rows(
-    games_on: Callable[[Rows], Callable[[np.ndarray], Game]],
-    rows: Rows,
-    params: np.ndarray,
-    tolerance: float,
-    seed: int,
-    with_row_sd: bool,
+    games_on: Games, rows: Rows, params: np.ndarray, tolerance: float, seed: int, with_row_sd: bool
 ) -> Values:
     """`shapley_values`, on the fewest rows that the tolerance allows."""
-
-    def solve(some: Rows, left: float) -> Values:
-        return shapley_values(games_on(some), params, left, seed, with_row_sd)
-
     n_rows, n_variables = len(rows.explained.y), len(rows.explained.variables)
     sizes = [size for size in _SIZES if size * _LEAST_THINNING <= n_rows]
-    if not sizes or not tolerance or len(params) < _LEAST_MODELS or n_variables < 2:
-        return solve(rows, tolerance)
-    models = np.vstack([params.mean(axis=0), params])
-    slopes, tried = params[:, -rows.explained.n_slopes :], models[: 1 + _TRIAL_MODELS]
-    thinnings = [Thinning(each, slopes) for each in (rows.explained, rows.training) if each]
-    count = first_count(n_variables)
-    drawn = draw_coalitions(n_variables, 3 * count, seed, _STREAM)
-    one_by_one = np.arange(n_variables) < np.arange(n_variables + 1)[:, None]
-    coalitions = {"path": one_by_one, "few": drawn[: 1 + count], "more": drawn}
+    if sizes and tolerance and len(params) >= _LEAST_MODELS and n_variables > 1:
+        trial = _Trial(games_on, rows, params, seed)
+        for size in sizes:
+            if correction := trial.correction(size, tolerance):
+                added, errors, left = correction
+                games = games_on(trial.thinned(size))
+                found = shapley_values(games, params, left, seed, with_row_sd)
+                return replace(found, values=found.values + added).with_errors(errors)
+    return shapley_values(games_on(rows), params, tolerance, seed, with_row_sd)
 
-    @cache
-    def thinned(size: int) -> Rows:
-        return rows if size == n_rows else Rows(*(each.to(size) for each in thinnings))
 
-    @cache
-    def smooth(size: int) -> np.ndarray:
-        return smooth_values(likelihood_of(thinned(size).explained), models[0], models)
+class _Trial:
+    """The mean model and a few others, played on the same coalitions with more rows and fewer."""
 
-    @cache
-    def played(size: int, n_models: int, which: str) -> np.ndarray:
-        game = games_on(thinned(size))(tried[:n_models])
-        return worths(game, [slice(0, n_models)], [coalitions[which]])[0]
+    def __init__(self, games_on: Games, rows: Rows, params: np.ndarray, seed: int) -> None:
+        self._games_on, self._n_rows = games_on, len(rows.explained.y)
+        self._models = np.vstack([params.mean(axis=0), params])
+        slopes, n = params[:, -rows.explained.n_slopes :], len(rows.explained.variables)
+        self._thinnings = [Thinning(x, slopes) for x in (rows.explained, rows.training) if x]
+        drawn = draw_coalitions(n, _MORE_COALITIONS * first_count(n), seed, _STREAM)
+        one_by_one = np.arange(n) < np.arange(n + 1)[:, None]
+        self._coalitions = {"path": one_by_one, "few": drawn[: 1 + first_count(n)], "more": drawn}
+        self._thinned: dict[int, Rows] = {self._n_rows: rows}
+        self._smooth: dict[int, np.ndarray] = {}
+        self._worths: dict[tuple[int, int, str], np.ndarray] = {}
+        self._products = likely_products(self._game(_SIZES[0], _TRIAL_MODELS).strengths)
 
-    def gaps(more: int, fewer: int, n_models: int, which: str) -> Values:
-        """What more rows add to the first models' values, beyond the smooth correction."""
-        added = played(more, n_models, which) - played(fewer, n_models, which)
-        known = (smooth(more) - smooth(fewer))[:n_models]
-        if which == "path":
-            return Values(np.diff(added) - known, 0 * known)
-        fitted = fit_values(coalitions[which], added, products)
-        return Values(fitted.values - known, fitted.variances)
+    def thinned(self, size: int) -> Rows:
+        if size not in self._thinned:
+            self._thinned[size] = Rows(*(each.to(size) for each in self._thinnings))
+        return self._thinned[size]
 
-    products = likely_products(games_on(thinned(sizes[0]))(tried).strengths)
-    for size in sizes:
-        finer = size * _FINER if size * _FINER * _LEAST_THINNING <= n_rows else n_rows
+    def correction(
+        self, size: int, tolerance: float
+    ) -> tuple[np.ndarray, np.ndarray, float] | None:
+        """What all rows add to each model's values, its relative errors, and the tolerance left.
+
+        None if `size` rows are too few.
+        """
+        is_far_from_all = size * _FINER * _LEAST_THINNING <= self._n_rows
+        finer = size * _FINER if is_far_from_all else self._n_rows
         # The smooth values are near enough for the range and the spread.
-        rough, lines = smooth(finer)[1:], []
+        rough, lines = self._smooth_values(finer)[1:], []
         for which in ("few", "path"):
-            left = gaps(finer, size, len(tried), which).values
-            lines.append(_trend(left[1:] - left[0], rough))
+            gaps = self._gaps(finer, size, 1 + _TRIAL_MODELS, which).values
+            lines.append(_trend(gaps[1:] - gaps[0], rough))
         # Either adds noise of its own: the polynomial to weak variables, the path to strong ones.
-        trend, squares = (
-            np.where(lines[0][1].sum(axis=0) < lines[1][1].sum(axis=0), *both)
-            for both in zip(*lines, strict=True)
-        )
-        trial = Values(rough[: len(squares)], squares)
-        if not loads(trial, squares, tolerance).mean(axis=0).max() <= _FOR_ROWS:
-            continue
+        by_polynomial = lines[0][1].sum(axis=0) < lines[1][1].sum(axis=0)
+        trend, squares = (np.where(by_polynomial, lines[0][at], lines[1][at]) for at in (0, 1))
+        tried = Values(rough[:_TRIAL_MODELS], squares)
+        if not loads(tried, squares, tolerance).mean(axis=0).max() <= _FOR_ROWS:
+            return None
         for which in ("few", "more"):
-            shift = gaps(n_rows, size, 1, which)
-            own, shared = (relative_errors(trial.values, v) for v in (squares, shift.variances))
+            shift = self._gaps(self._n_rows, size, 1, which)
+            own, shared = (relative_errors(tried.values, v) for v in (squares, shift.variances))
             used = (own**2 + (1 + SHARED_MARGIN) * shared**2).max()
             if used <= _FOR_ROWS * tolerance**2:
-                found = solve(thinned(size), sqrt(tolerance**2 - used))
-                values = found.values + (smooth(n_rows) - smooth(size))[1:] + shift.values + trend
-                return replace(found, values=values).with_errors(np.hypot(own, shared))
-    return solve(rows, tolerance)
+                smooth = self._smooth_values(self._n_rows) - self._smooth_values(size)
+                added = smooth[1:] + shift.values + trend
+                return added, np.hypot(own, shared), sqrt(tolerance**2 - used)
+        return None
+
+    def _gaps(self, more: int, fewer: int, n_models: int, which: str) -> Values:
+        """What more rows add to the first models' values, beyond the smooth correction."""
+        added = self._played(more, n_models, which) - self._played(fewer, n_models, which)
+        known = (self._smooth_values(more) - self._smooth_values(fewer))[:n_models]
+        if which == "path":
+            return Values(np.diff(added) - known, 0 * known)
+        fitted = fit_values(self._coalitions[which], added, self._products)
+        return Values(fitted.values - known, fitted.variances)
+
+    def _game(self, size: int, n_models: int) -> Game:
+        return self._games_on(self.thinned(size))(self._models[:n_models])
+
+    def _played(self, size: int, n_models: int, which: str) -> np.ndarray:
+        if (key := (size, n_models, which)) not in self._worths:
+            game, members = self._game(size, n_models), self._coalitions[which]
+            self._worths[key] = worths(game, [slice(0, n_models)], [members])[0]
+        return self._worths[key]
+
+    def _smooth_values(self, size: int) -> np.ndarray:
+        if size not in self._smooth:
+            likelihood = likelihood_of(self.thinned(size).explained)
+            self._smooth[size] = smooth_values(likelihood, self._models[0], self._models)
+        return self._smooth[size]
 
 
 def _trend(gaps: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
