@@ -17,7 +17,13 @@ from shapleyvic.data.thinning import Thinning
 from shapleyvic.families import likelihood_of
 from shapleyvic.importance.coalitions import Game
 from shapleyvic.importance.polynomial import draw_coalitions, fit_values, likely_products
-from shapleyvic.importance.precision import SHARED_MARGIN, Values, loads, relative_errors
+from shapleyvic.importance.precision import (
+    SHARED_MARGIN,
+    Values,
+    loads,
+    relative_errors,
+    value_ranges,
+)
 from shapleyvic.importance.refining import first_count
 from shapleyvic.importance.score_path import smooth_values
 from shapleyvic.importance.shapley import shapley_values
@@ -25,8 +31,9 @@ from shapleyvic.importance.walks import worths
 
 _SIZES = 3000, 10_000, 30_000, 100_000
 _LEAST_THINNING = 2  # a smaller saving would not repay the trial
-_FINER = 4  # times the rows judge a sample; their own error only adds to the one reported
+_FINER = 4  # times the rows judge a sample; their own error mostly adds to the one reported
 _TRIAL_MODELS = 20  # they give the error, and the spread between models, to within a sixth
+_CHECKED_MODELS = 8  # their gains on all rows cost a fraction of the mean model's values
 _FOR_ROWS = 0.5  # of the variance allowed; with it, an interval still widens by under 5%
 _LEAST_MODELS = 100  # with fewer, the trial costs what it saves
 _MORE_COALITIONS = 3  # times as many, if the mean model's first leave too much noise
@@ -74,6 +81,7 @@ class _Trial:
         drawn = draw_coalitions(n, _MORE_COALITIONS * first_count(n), seed, _STREAM)
         one_by_one = np.arange(n) < np.arange(n + 1)[:, None]
         self._coalitions = {"path": one_by_one, "few": drawn[: 1 + first_count(n)], "more": drawn}
+        self._coalitions["full"] = drawn[:1]
         self._thinned: dict[int, Rows] = {self._n_rows: rows}
         self._smooth: dict[int, np.ndarray] = {}
         self._worths: dict[tuple[int, int, str], np.ndarray] = {}
@@ -93,26 +101,44 @@ class _Trial:
         """
         is_far_from_all = size * _FINER * _LEAST_THINNING <= self._n_rows
         finer = size * _FINER if is_far_from_all else self._n_rows
-        # The smooth values are near enough for the range and the spread.
-        rough, lines = self._smooth_values(finer)[1:], []
+        # The smooth values are near enough for the range and the spread. They must be those of all
+        # rows, since a weak model's values on a sample are mostly the sample's chance.
+        rough, lines = self._smooth_values(self._n_rows)[1:], []
         for which in ("few", "path"):
             gaps = self._gaps(finer, size, 1 + _TRIAL_MODELS, which).values
             lines.append(_trend(gaps[1:] - gaps[0], rough))
         # Either adds noise of its own: the polynomial to weak variables, the path to strong ones.
         by_polynomial = lines[0][1].sum(axis=0) < lines[1][1].sum(axis=0)
         trend, squares = (np.where(by_polynomial, lines[0][at], lines[1][at]) for at in (0, 1))
-        tried = Values(rough[:_TRIAL_MODELS], squares)
-        if not loads(tried, squares, tolerance).mean(axis=0).max() <= _FOR_ROWS:
+        # An error weighs most in the models of least range, and the trial may hold none of them.
+        squares = np.broadcast_to(squares.mean(axis=0).clip(self._own_square(finer)), rough.shape)
+        if not loads(Values(rough, squares), squares, tolerance).mean(axis=0).max() <= _FOR_ROWS:
             return None
         for which in ("few", "more"):
             shift = self._gaps(self._n_rows, size, 1, which)
-            own, shared = (relative_errors(tried.values, v) for v in (squares, shift.variances))
+            own, shared = (relative_errors(rough, v) for v in (squares, shift.variances))
             used = (own**2 + (1 + SHARED_MARGIN) * shared**2).max()
             if used <= _FOR_ROWS * tolerance**2:
                 smooth = self._smooth_values(self._n_rows) - self._smooth_values(size)
                 added = smooth[1:] + shift.values + trend
-                return added, np.hypot(own, shared), sqrt(tolerance**2 - used)
+                # What is left will be held against the range of the sample's own values.
+                ranges = value_ranges(self._smooth_values(size)[1:])[:, None]
+                stretch = max(1, relative_errors(rough, ranges**2).item())
+                return added, np.hypot(own, shared), sqrt(tolerance**2 - used) / stretch
         return None
+
+    def _own_square(self, finer: int) -> float:
+        """The squared error of `finer` rows themselves: both samples may lack the same odd rows."""
+        if finer == self._n_rows:
+            return 0.0
+        sizes, few = (self._n_rows, finer), 1 + _CHECKED_MODELS
+        on_all, on_finer = (
+            2 * self._played(size, few, "full")[:, 0] - self._smooth_values(size)[:few].sum(axis=1)
+            for size in sizes
+        )
+        missed, n_variables = on_all - on_finer, self._products.shape[1]
+        # Between one variable's having all of a gain's error, and each an independent part.
+        return float(np.mean((missed[1:] - missed[0]) ** 2)) / sqrt(n_variables)
 
     def _gaps(self, more: int, fewer: int, n_models: int, which: str) -> Values:
         """What more rows add to the first models' values, beyond the smooth correction."""

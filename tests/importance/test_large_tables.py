@@ -8,7 +8,7 @@ from scipy.special import expit
 import shapleyvic as sv
 from shapleyvic.data.thinning import Thinning
 from shapleyvic.families import likelihood_of
-from shapleyvic.importance import confidence
+from shapleyvic.importance import confidence, fewer_rows
 from shapleyvic.models.fitting import objective
 
 ROLES = {
@@ -97,3 +97,20 @@ def test_unique_parts_beside_a_level_without_events_are_those_of_refits():
     for name, unique in result.evidence.unique.items():
         without = sv.sample_models(rows, "y", exclude=name, n_models=1, shapes="linear")
         assert unique == pytest.approx(1 - without.regression.fit.gain / whole.gain, abs=2e-4)
+
+
+@pytest.mark.parametrize(("kind", "seed"), [("cox", 1), ("cox", 4), ("count", 6)])
+def test_a_model_of_pure_noise_keeps_the_tolerance(kind, seed):
+    """Its values are far smaller on all rows than on a sample, and so must their errors be."""
+    rng, n = np.random.default_rng(seed), 24_000
+    rows = pd.DataFrame(rng.normal(size=(n, 2)), columns=["a", "b"])
+    rows = rows.assign(c=rng.normal(size=n), w=rng.lognormal(size=n))
+    rows["y"] = (
+        rng.poisson(rows.w * rng.gamma(0.5, 1, n)) if kind == "count" else rng.random(n) < 0.5
+    )
+    ensemble = sv.sample_models(rows, "y", n_models=100, shapes="linear", quiet=True, **ROLES[kind])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(fewer_rows, "_SIZES", ())
+        on_all = sv.explain(ensemble, confidence=False).values
+    misses = sv.explain(ensemble, confidence=False).values - on_all
+    assert np.sqrt((misses.div(np.ptp(on_all, axis=1), axis=0) ** 2).mean()).max() <= 0.005
