@@ -165,6 +165,13 @@ def explain_patient(
         >>> models = sv.sample_models(data, "death", ["age", "sex"], n_models=100)
         >>> table = sv.explain_patient(models, data.iloc[0]).summary()
     """
+    if getattr(models, "learner", None) is not None:
+        raise DataError(
+            "Splitting a prediction needs a regression's result, not a learner's. Get one from "
+            "sv.analyze, without model, and check it with sv.compare_learner. For the learner "
+            "itself, result.predict gives this patient's prediction, and sv.counterfactuals.find "
+            "the changes that would lower a risk."
+        )
     (members, regression), frame = _model_set(models, horizon), as_frame(patient)
     if len(frame) != 1:
         raise DataError(f"Give one patient, such as data.iloc[0], not {len(frame):,} rows.")

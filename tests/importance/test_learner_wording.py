@@ -26,5 +26,5 @@ def test_a_share_without_evidence_is_explained(explained):
 
 def test_one_patient_needs_a_regression(explained):
     result, data = explained
-    with pytest.raises(sv.DataError, match="not a learner's"):
+    with pytest.raises(sv.DataError, match=r"not a learner's.*sv.counterfactuals.find"):
         sv.explain_patient(result, data.iloc[0])
