@@ -59,6 +59,7 @@ def fairness(
 
     import shapleyvic as sv
     from shapleyvic.fairness.searching import BEST_FITTING
+    from shapleyvic.fairness.splitting import positions
     from shapleyvic.models.evaluation import check_threshold
     from shapleyvic.models.predictor import require_event_by
     from shapleyvic.models.prepare import prepare
@@ -75,11 +76,13 @@ def fairness(
     # The whole table's sample knows its clusters, named or found, and so keeps them whole.
     sampling = ("method", "epsilon", "n_models", "seed")
     roles = {key: value for key, value in keywords.items() if key not in sampling}
-    design = prepare(data, exclude=exclude, **roles).design
+    roles |= {"exclude": exclude} if exclude else {}
+    design = prepare(data, **roles).design
     outcome = design.outcome
     require_event_by(outcome, settings.get("horizon"), "A fairness audit")
-    quarters = [design.positions[rows] for rows in design.sample.folds(4, keywords["seed"])]
-    train, held_out = (data.iloc[np.union1d(*pair)] for pair in (quarters[:2], quarters[2:]))
+    parts = positions(design, keywords["seed"])
+    train, validation, test = (data.iloc[rows] for rows in parts)
+    held_out = data.iloc[np.union1d(*parts[1:])]
 
     # Half of a survey may leave a stratum with one unit. Pooling the strata errs on the safe side.
     if stratum := keywords.pop("survey_strata", None):
@@ -96,7 +99,6 @@ def fairness(
     texts.append(f"The best-fitting model: {audit}")
     notes, found = list(audit.notes), None
     try:
-        validation, test = (data.iloc[rows] for rows in quarters[2:])
         found = sv.fairness.search(
             result,
             validation,
@@ -130,7 +132,8 @@ def fairness(
         about |= {name: each for name, each in tables.items() if name != "groups"}
         output.show_table(audit.groups, format, "\n\n".join(texts), **about)
     if report:
-        written = result.report(report, fairness=[check, audit, found], labels=labels)
+        split = roles | {"seed": keywords["seed"]}
+        written = result.report(report, fairness=[check, audit, found], split=split, labels=labels)
         output.status(f"Wrote {written}")
     output.write_plot(partial(audit.plot, labels=labels), plot_groups)
     if found is not None:

@@ -3,5 +3,6 @@
 from shapleyvic.fairness.auditing import Audit, audit
 from shapleyvic.fairness.proxies import check
 from shapleyvic.fairness.searching import FairModel, Search, gaps, search
+from shapleyvic.fairness.splitting import split
 
-__all__ = ["Audit", "FairModel", "Search", "audit", "check", "gaps", "search"]
+__all__ = ["Audit", "FairModel", "Search", "audit", "check", "gaps", "search", "split"]

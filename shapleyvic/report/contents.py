@@ -14,7 +14,7 @@ from shapleyvic.report.card import card_methods, card_section
 from shapleyvic.report.checklist import checklist
 from shapleyvic.report.effects import effects_sections
 from shapleyvic.report.equation import equation_section
-from shapleyvic.report.fairness import fairness_methods, fairness_section
+from shapleyvic.report.fairness import SPLIT_METHODS, fairness_methods, fairness_section
 from shapleyvic.report.learners import learner_cohort
 from shapleyvic.report.methods import Citations, importance_methods, methods
 from shapleyvic.report.selection import (
@@ -52,6 +52,7 @@ class Options(TypedDict, total=False):
     validation: ValidatedModel | Sequence[ValidatedModel | None] | None
     comparison: ComparedModels | None
     fairness: FairnessStudy | Sequence[FairnessStudy | None] | None
+    split: Mapping[str, object] | None
     stability: StabilityStudy | Sequence[StabilityStudy | None] | None
 
 
@@ -70,6 +71,9 @@ def gather(result: Findings, **options: Unpack[Options]) -> Contents:
     if labels is not None:
         _check(labels, Mapping, "labels must be a dict, such as sv.read_labels returns.")
     paragraph = importance_methods(result, labels, cite)
+    if (split := options.get("split")) is not None:
+        _check(split, Mapping, "split takes the keywords that sv.fairness.split got, as a dict.")
+        paragraph = f"{SPLIT_METHODS} {paragraph}"
     further = further_studies(result, cite, **options)
     sections = [methods([paragraph, *(text for _, text in further)], cite)]
     if result.models is not None:
@@ -92,7 +96,7 @@ def gather(result: Findings, **options: Unpack[Options]) -> Contents:
         sections.append(equation_section(result.models.regression, _horizon(options), labels))
     sections += studies
     sections.append(checklist([name for name, given in options.items() if _given_parts(given)]))
-    sections.append(settings(result, selection, card))
+    sections.append(settings(result, selection, card, split))
     finding = importance.finding(result, labels)
     if selection is not None:
         finding.append(selection_finding(selection, result, labels))

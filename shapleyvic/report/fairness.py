@@ -13,6 +13,11 @@ from shapleyvic.report.design import DESIGN_BASED
 from shapleyvic.report.methods import Citations
 from shapleyvic.report.studies import FairnessStudy, FairSearch, GroupAudit
 
+SPLIT_METHODS = (
+    "We split the patients at random, by outcome, into a half for fitting, a quarter for "
+    "validation and a quarter for testing."
+)
+
 
 def fairness_section(parts: Sequence[FairnessStudy], labels: Labels) -> Section:
     """The outputs of `sv.fairness.check`, `audit` and `search`, in the order given."""

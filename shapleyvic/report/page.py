@@ -79,6 +79,7 @@ def write_report(
         validation: From `sv.validate`, or a list, such as an internal and an external one.
         comparison: From `sv.compare`.
         fairness: From `sv.fairness.check`, `audit` or `search`, or a list of these.
+        split: The keywords given to `sv.fairness.split`, if the result is of its training half.
         stability: From `sv.simulation.bootstrap`, `subsample` or `epsilon_path`, or a list.
 
     Returns:

@@ -2,6 +2,7 @@
 
 import keyword
 import platform
+from collections.abc import Mapping
 from dataclasses import replace
 from importlib.metadata import version
 
@@ -23,23 +24,28 @@ _LIBRARIES = ("numpy", "scipy", "pandas", "numba", "scikit-learn")
 
 
 def settings(
-    result: Findings, selection: SelectedModel | None, card: PointsScore | None
+    result: Findings,
+    selection: SelectedModel | None,
+    card: PointsScore | None,
+    split: Mapping[str, object] | None,
 ) -> Section:
     """The call, where the values were computed here, and the versions."""
     versions = {"shapleyvic": __version__, "Python": platform.python_version()}
     versions |= {library: version(library) for library in _LIBRARIES}
     blocks: list[Block] = []
-    if call := repeating_call(result):
-        call = "\n".join([call, *_later_calls(result, selection, card)])
-        blocks = ["With the same table as data, this repeats the analysis:", Code(call)]
+    if call := repeating_call(result, "data" if split is None else "train"):
+        calls = [call, *_later_calls(result, selection, card)]
+        if split is not None:
+            calls.insert(0, _call("train, validation, test = sv.fairness.split", ["data"], split))
+        blocks = ["With the same table as data, this repeats the analysis:", Code("\n".join(calls))]
     blocks.append(f"This report was written with {display_all(map(' '.join, versions.items()))}.")
     return Section("Settings and versions", blocks)
 
 
-def repeating_call(result: Findings) -> str | None:
+def repeating_call(result: Findings, table: str = "data") -> str | None:
     """Python that gives this result again, with every default spelled out."""
     if result.learner is not None and result.measurement is not None:
-        return _learner_call(result.learner, result.measurement)
+        return _learner_call(result.learner, result.measurement, table)
     if result.models is None or result.measurement is None:
         return None
     drawn, measured = result.models.settings, result.measurement
@@ -49,11 +55,11 @@ def repeating_call(result: Findings) -> str | None:
         explaining["threshold"] = measured.threshold
     rows = ["explain_on=held_out_rows"] if measured.held_out else []
     if result.models.supplied:
-        first = _call("ensemble = sv.Ensemble.from_coefficients", ["coefficients", "data"], roles)
+        first = _call("ensemble = sv.Ensemble.from_coefficients", ["coefficients", table], roles)
     elif (drawn.method, drawn.seed) != (result.method, measured.seed):
-        first = _call("ensemble = sv.sample_models", ["data"], roles | vars(drawn))
+        first = _call("ensemble = sv.sample_models", [table], roles | vars(drawn))
     else:
-        return _call("result = sv.analyze", ["data", *rows], roles | vars(drawn) | explaining)
+        return _call("result = sv.analyze", [table, *rows], roles | vars(drawn) | explaining)
     explaining |= {"method": result.method, "seed": measured.seed}
     return f"{first}\n{_call('result = sv.explain', ['ensemble', *rows], explaining)}"
 
@@ -87,7 +93,7 @@ def _later_calls(
     return calls
 
 
-def _learner_call(learner: Learned, measured: Measurement) -> str:
+def _learner_call(learner: Learned, measured: Measurement, table: str) -> str:
     recipe = learner.recipe
     groups: dict[str, list[str]] = {}
     for block in recipe.blocks:
@@ -98,10 +104,10 @@ def _learner_call(learner: Learned, measured: Measurement) -> str:
         "groups": {name: members for name, members in groups.items() if members != [name]},
         **_sampling_roles(recipe.weights, recipe.plan),
     }
-    start, leading = "result = sv.explain", ["fitted", "data"]
+    start, leading = "result = sv.explain", ["fitted", table]
     if learner.n_folds:
         model = repr(learner.name) if learner.name in LEARNERS else "estimator"
-        start, leading = "result = sv.analyze", ["data", f"model={model}"]
+        start, leading = "result = sv.analyze", [table, f"model={model}"]
         factors = [source.name for source in recipe.inputs if source.levels]
         roles |= {"categorical": factors}
         roles["n_models"] = len(learner.draws)
@@ -109,7 +115,7 @@ def _learner_call(learner: Learned, measured: Measurement) -> str:
     return _call(start, leading, given | {"tolerance": measured.tolerance, "seed": measured.seed})
 
 
-def _call(start: str, leading: list[str], keywords: dict[str, object]) -> str:
+def _call(start: str, leading: list[str], keywords: Mapping[str, object]) -> str:
     arguments = [*leading, *(f"{name}={value!r}" for name, value in keywords.items())]
     return "\n".join([f"{start}(", *(f"    {argument}," for argument in arguments), ")"])
 

@@ -1,7 +1,9 @@
 """The command line."""
 
+import html
 import io
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -219,3 +221,20 @@ def test_the_audit_is_not_lost_when_the_search_cannot_be_drawn(tmp_path):
     done = run("fairness", file, *options, *plots, status=1)
     assert "Sensitive variables" in done.stdout and "search.png was not drawn" in done.stderr
     assert [path.name for path in tmp_path.glob("*.png")] == ["groups.png"]
+
+
+@pytest.mark.parametrize("more", [[], ["--cluster", "family", "--missing", "drop", "--seed", 3]])
+def test_the_code_in_a_fairness_report_repeats_the_split(monkeypatch, more):
+    monkeypatch.setattr("shapleyvic.report.page._image", lambda figure: ("", 1))
+    table = sv.examples.nhefs()[["death", "age", "sex", "cholesterol", "wt71"]]
+    table.assign(family=np.arange(len(table)) // 3).to_csv("n.csv", index=False)
+    options = ["--outcome", "death", "--sensitive", "sex", "--exclude", "wt71,family", *more]
+    shown = ["--n-models", 50, "--table", "coefficients", "--format", "csv", "--report", "r.html"]
+    printed = table_in(run("fairness", "n.csv", *options, *shown))["optimum"]
+    page = Path("r.html").read_text(encoding="utf-8")
+    names = {"sv": sv, "data": sv.read_table("n.csv")}
+    exec(html.unescape(re.search(r"train, validation, test = [^<]*", page)[0]), names)
+    np.testing.assert_allclose(names["result"].ensemble.optimum, printed, rtol=1e-5)
+    assert "a half for fitting" in page
+    parts = [set(names[part]["family"]) for part in ("train", "validation", "test")]
+    assert (sum(map(len, parts)) == len(set.union(*parts))) == bool(more)
