@@ -86,7 +86,7 @@ def summary(study: Study) -> ui.TagList:
     notes = (*study.left_out, *result.notes)
     return ui.TagList(
         w.table(head, rows),
-        w.notes(line[0].upper() + line[1:] for line in result.legend()),
+        w.notes(line[0].upper() + line[1:] for line in result.legend(study.labels)),
         ui.h2("Notes on the data") if notes else None,
         wording.notes(notes, study.labels),
     )

@@ -16,12 +16,14 @@ from shapleyvic.findings.statements import (
     no_better_than_none,
 )
 from shapleyvic.findings.verdicts import (
+    IMPORTANT,
     LEARNER_MEANINGS,
     MEANINGS,
     NO_EVIDENCE,
     share_texts,
     verdict_texts,
 )
+from shapleyvic.labels import Labels, display_all
 from shapleyvic.metrics.tables import p_text
 from shapleyvic.models.regression import Regression
 
@@ -117,16 +119,18 @@ def readable_table(result: Findings) -> pd.DataFrame:
     return table.rename_axis(None)
 
 
-def legend(result: Findings) -> list[str]:
+def legend(result: Findings, labels: Labels = None) -> list[str]:
     """What the verdicts in the table mean, and then its intervals."""
     summary = result.summary()
     given = set(summary["verdict"].dropna())
     meanings = MEANINGS if result.learner is None else LEARNER_MEANINGS
     lines = [f"{name}: {meaning}." for name, meaning in meanings.items() if name in given]
-    if ((summary["verdict"] == NO_EVIDENCE) & (summary["ci_lower"] > 0)).any():
+    lines += _seeming_conflicts(summary)
+    if result.cancelling:
+        sets = "; ".join(display_all(names, labels) for names in result.cancelling)
         lines.append(
-            f"{NO_EVIDENCE}, yet a {CONFIDENCE} above 0: it shares in the gain, but is not shown "
-            "to add to what the other variables say."
+            "share: net of what cancels between variables that nearly repeat one another "
+            f"({sets}). Read them together, or analyse them as a group."
         )
     if summary["ci_lower"].notna().any():
         lines.append(
@@ -144,6 +148,22 @@ def legend(result: Findings) -> list[str]:
         few = f"{RANGE}: of these {n_models} only, which are too few for a 95% interval."
         return [*lines, few] if n_models > 1 else lines
     return [*lines, f"{RANGE}: holds 95% of the near-optimal models, on these patients only."]
+
+
+def _seeming_conflicts(summary: pd.DataFrame) -> list[str]:
+    """How to read a verdict beside a confidence interval that seems to say otherwise."""
+    lower, is_unproven = summary["ci_lower"], summary["verdict"] == NO_EVIDENCE
+    readings = {
+        f"{IMPORTANT}, yet a {CONFIDENCE} that includes 0: it adds to what the other variables "
+        "say, but the size of its own part is uncertain.": summary["significant"] & (lower <= 0),
+        f"{NO_EVIDENCE}, yet a {CONFIDENCE} above 0: it shares in the gain, but is not shown "
+        "to add to what the other variables say.": is_unproven & (lower > 0),
+        f"{NO_EVIDENCE}, with a {CONFIDENCE} from exactly 0: it was extended to 0 because p is "
+        "0.05 or more. The share may be chance, or borrowed from related variables.": (
+            is_unproven & (lower == 0) & (summary["importance"] > 0)
+        ),
+    }
+    return [text for text, applies in readings.items() if applies.any()]
 
 
 def footing(result: Findings) -> list[str]:

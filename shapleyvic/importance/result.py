@@ -20,6 +20,7 @@ from shapleyvic.findings import printing
 from shapleyvic.findings.protocol import ALPHA, HIGH_GVIF, Measurement
 from shapleyvic.findings.verdicts import q_values, share_texts, shares, verdict_texts, verdicts
 from shapleyvic.importance import exporting
+from shapleyvic.importance.cancelling import cancelling_sets, net_importance
 from shapleyvic.importance.effects import BAND, ensemble_effects
 from shapleyvic.importance.pooling import Pooled, pool_quantiles, pool_random_effects
 from shapleyvic.labels import Labels, label_rows
@@ -128,10 +129,19 @@ class Result(Publishable):
         return known.reindex(index=self.values.columns, columns=EVIDENCE).astype(float)
 
     @cached_property
+    def cancelling(self) -> list[list[str]]:
+        """The sets of nearly collinear variables whose shares are net of what cancels in them."""
+        if self.models is None or self.method == "published":
+            return []
+        importance = pd.Series(self._pooled.mean, self.values.columns)
+        return cancelling_sets(importance, self.gvif, self.models.regression)
+
+    @cached_property
     def _table(self) -> pd.DataFrame:
         pooled, evidence = self._pooled, self._evidence
         passes_test = ~(evidence["p_value"] >= ALPHA) | (self.method == "published")
         importance = pd.Series(pooled.mean, self.values.columns)
+        net = net_importance(importance, self.cancelling)
         columns = {
             "importance": importance,
             "lower": pooled.lower,
@@ -142,7 +152,7 @@ class Result(Publishable):
             "p_value": evidence["p_value"],
             "gvif": self.gvif,
             "missing": evidence["missing"],
-            "share": shares(importance),
+            "share": shares(net),
             # The limits are for the best model's value, and the models' mean lies below that.
             "ci_lower": np.minimum(evidence["ci_lower"], importance),
             "ci_upper": np.maximum(evidence["ci_upper"], importance),
@@ -152,7 +162,7 @@ class Result(Publishable):
         table = pd.DataFrame(columns, self.values.columns)
         table["verdict"] = verdicts(table, evidence["optimum_share"])
         table["borderline"] = (np.abs(pooled.lower) < pooled.lower_error) & passes_test
-        return table.iloc[np.argsort(-pooled.mean, kind="stable")]
+        return table.iloc[np.argsort(-net.to_numpy(), kind="stable")]
 
     def summary(self, labels: Labels = None) -> pd.DataFrame:
         """One row for each variable, most important first. `labels` replace the names.
@@ -163,6 +173,7 @@ class Result(Publishable):
             `ci_upper` are the 95% confidence interval for the population. `unique` is the share of
             the model's gain that is lost when it is refitted without the variable, and `q_value`
             is `p_value` adjusted for the number of variables. What cannot be known is NaN.
+            The share and the order are net of what cancels within each set of `cancelling`.
         """
         return label_rows(self._table.drop(columns="borderline"), labels)
 
@@ -200,9 +211,9 @@ class Result(Publishable):
         """The lines that say which outcome, rows, method and seed gave this result."""
         return printing.heading(self)
 
-    def legend(self) -> list[str]:
+    def legend(self, labels: Labels = None) -> list[str]:
         """The lines that say what this result's verdicts and intervals mean."""
-        return printing.legend(self)
+        return printing.legend(self, labels)
 
     def __repr__(self) -> str:
         return printing.as_text(self)
@@ -230,7 +241,8 @@ class Result(Publishable):
 
         table = self.summary().loc[self._plotted]
         words = list(share_texts(table)), list(verdict_texts(table, self.borderline))
-        return bars(table, *words, self._loss_name, ax, labels)
+        is_net = table.index.isin([name for names in self.cancelling for name in names])
+        return bars(table, *words, is_net, self._loss_name, ax, labels)
 
     def plot_violins(self, ax: "Axes | None" = None, labels: Labels = None) -> "Axes":
         """The distribution of each variable's values, coloured by the models' loss."""

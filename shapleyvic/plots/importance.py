@@ -23,6 +23,7 @@ def bars(
     summary: pd.DataFrame,
     shares: Sequence[str],
     verdicts: Sequence[str],
+    is_net: np.ndarray,
     loss_name: str | None,
     ax: Axes | None,
     labels: Labels,
@@ -44,9 +45,11 @@ def bars(
     if handles:
         _legend_above(ax, handles)
     _from_zero(ax)
+    shares = ["*" * int(marked) + text for text, marked in zip(shares, is_net, strict=True)]
     _write_beside(ax, "Share", shares, summary["significant"], offset=34, align="right")
     _write_beside(ax, "Verdict", verdicts, summary["significant"], offset=42, align="left")
-    ax.set_xlabel(_importance_label(loss_name))
+    footnote = "\n* Net of what cancels between near repeats" if is_net.any() else ""
+    ax.set_xlabel(_importance_label(loss_name) + footnote)
     return ax
 
 

@@ -59,7 +59,10 @@ def shape_methods(encoder: Encoder, labels: Labels) -> list[str]:
             "we specified, with a monotone piecewise linear function in place of any spline."
         )
     if encoder.curves or encoder.pairs:
-        sentences.append("The p-values of these shapes were adjusted for their selection.")
+        sentences.append(
+            "The p-values of these shapes were adjusted for their selection. Where one was then "
+            "0.05 or more, its confidence limits were extended to reach no effect."
+        )
     return sentences
 
 

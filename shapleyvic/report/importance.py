@@ -176,7 +176,7 @@ def importance(result: Findings, labels: Labels) -> Section:
             "Correlated variables share it, and “no evidence” does not show that a variable "
             "has no effect.",
             Table("importance", caption, label_rows(shown, labels), result.summary(labels)),
-            Items(tuple(line[0].upper() + line[1:] for line in legend(result))),
+            Items(tuple(line[0].upper() + line[1:] for line in legend(result, labels))),
             *(
                 Figure(name, description, partial(plot, labels=labels))
                 for name, (plot, description) in figures.items()

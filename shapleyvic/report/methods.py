@@ -241,6 +241,11 @@ def _pooling(result: Findings) -> list[str]:
 
 def _evidence(result: Findings) -> list[str]:
     known, sentences = result.summary().notna().any(), []
+    if result.cancelling:
+        sentences.append(
+            "Where nearly collinear variables had importances of opposite sign, their shares were "
+            "scaled down to their net total."
+        )
     if known["ci_lower"]:
         sentences.append(
             "The 95% confidence interval is for the optimal model's value in the population. It "

@@ -183,7 +183,8 @@ def select(
         walk = Walk(submodels, Hierarchy.of(encoder, traced), forced)
         carriers = frozenset[str]().union(*(each.carriers for each in traced))
         passed = _passed(result, walk, carriers)
-        walk.filter([name for name in result.summary().index[::-1] if name not in passed])
+        ranked = result.summary()["importance"].sort_values(ascending=False, kind="stable").index
+        walk.filter([name for name in ranked[::-1] if name not in passed])
         walk.backward()
         if add_back:
             allowance = min(
