@@ -35,6 +35,7 @@ _FINER = 4  # times the rows judge a sample; their own error mostly adds to the 
 _TRIAL_MODELS = 20  # they give the error, and the spread between models, to within a sixth
 _CHECKED_MODELS = 8  # their gains on all rows cost a fraction of the mean model's values
 _FOR_ROWS = 0.5  # of the variance allowed; with it, an interval still widens by under 5%
+_MOST_STRETCH = 2  # past this, a sample's values are mostly its chance, and no trial can be trusted
 _LEAST_MODELS = 100  # with fewer, the trial costs what it saves
 _MORE_COALITIONS = 3  # times as many, if the mean model's first leave too much noise
 _FARTHEST = 3  # SDs
@@ -104,6 +105,10 @@ class _Trial:
         # The smooth values are near enough for the range and the spread. They must be those of all
         # rows, since a weak model's values on a sample are mostly the sample's chance.
         rough, lines = self._smooth_values(self._n_rows)[1:], []
+        # The tolerance that is left will be held against the range of the sample's own values.
+        ranges = value_ranges(self._smooth_values(size)[1:])[:, None]
+        if not (stretch := max(relative_errors(rough, ranges**2).item(), 1)) <= _MOST_STRETCH:
+            return None
         for which in ("few", "path"):
             gaps = self._gaps(finer, size, 1 + _TRIAL_MODELS, which).values
             lines.append(_trend(gaps[1:] - gaps[0], rough))
@@ -121,9 +126,6 @@ class _Trial:
             if used <= _FOR_ROWS * tolerance**2:
                 smooth = self._smooth_values(self._n_rows) - self._smooth_values(size)
                 added = smooth[1:] + shift.values + trend
-                # What is left will be held against the range of the sample's own values.
-                ranges = value_ranges(self._smooth_values(size)[1:])[:, None]
-                stretch = max(1, relative_errors(rough, ranges**2).item())
                 return added, np.hypot(own, shared), sqrt(tolerance**2 - used) / stretch
         return None
 

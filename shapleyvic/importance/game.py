@@ -16,7 +16,7 @@ from shapleyvic.families import family_of
 from shapleyvic.families.cox import PartialLikelihood
 from shapleyvic.importance import kernel, links
 from shapleyvic.importance.coalitions import Game, Shortcut
-from shapleyvic.importance.moment_kernel import ByClass, by_class, narrow_losses
+from shapleyvic.importance.moment_kernel import Layout, narrow_losses
 from shapleyvic.importance.workspace import PATTERNS, Link, PackedRows, workspace
 
 # The width of a cell and the floor for a trusted mean, by (logit link?, exact?). The error falls
@@ -42,7 +42,7 @@ class GridGame(Game):
     """The rows, centred and with those that lie far out last, and every model's terms."""
 
     rows: PackedRows
-    by_class: ByClass | None
+    by_class: Layout | None
     link: int
     exact: bool
     slopes: np.ndarray
@@ -80,7 +80,7 @@ class GridGame(Game):
         if self.by_class is None or per_row:
             losses = np.full((*members.shape[:2], 2), np.nan)
         else:
-            losses = narrow_losses(self.by_class, slopes, self.cuts[models], members)
+            losses = narrow_losses(self.by_class.rows, slopes, self.cuts[models], members)
             if not np.isnan(losses).any():
                 return losses, squares
         offsets = np.empty((len(slopes), 0))
@@ -137,7 +137,7 @@ class GridGames:
         self._packed = PackedRows(x, starts, weights, levels, n_on_grid, *_patterns(x, starts))
         self._by_class = None
         if self._link == links.LOGIT and not exact and not far.any():
-            self._by_class = by_class(self._packed, params.shape[1] - rows.n_slopes + 1)
+            self._by_class = Layout(self._packed, params.shape[1] - rows.n_slopes + 1)
         self._rows, self._exact, self._baseline = rows, exact, baseline
 
     def __call__(self, params: np.ndarray) -> GridGame:

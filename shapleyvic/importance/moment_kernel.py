@@ -7,6 +7,7 @@ is cut into pieces; one too wide for that is left to the grid.
 """
 
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -56,8 +57,21 @@ class Scratch(NamedTuple):
     means: np.ndarray  # (2, nodes): of one class's g, over the other side
 
 
-def by_class(rows: PackedRows, n_levels: int) -> ByClass:
-    """Lay the rows out for this kernel."""
+class Layout:
+    """Makes `ByClass` where it is first needed, so that no second copy of the rows is sent."""
+
+    def __init__(self, rows: PackedRows, n_levels: int) -> None:
+        self._source = rows, n_levels
+
+    def __reduce__(self) -> tuple[type, tuple[PackedRows, int]]:
+        return Layout, self._source
+
+    @cached_property
+    def rows(self) -> ByClass:
+        return _by_class(*self._source)
+
+
+def _by_class(rows: PackedRows, n_levels: int) -> ByClass:
     counts = np.bincount(rows.levels, minlength=n_levels)
     firsts = np.append(0, np.cumsum(counts + -counts % WIDTH))
     order = np.argsort(rows.levels.astype(np.uint16), kind="stable")

@@ -26,6 +26,7 @@ from shapleyvic.models.learners import ReadyMade
 from shapleyvic.models.prepare import Roles, with_weights
 from shapleyvic.notes import Names, Note
 
+_LEAST_EVENTS_IN_STRATUM = 5  # on average; with fewer, its baseline takes up its patients' effects
 _OF_OUTCOME = ("family", "event", "time", "order", "entry", "strata", "competing", "exposure")
 _OF_ROWS = (*_OF_OUTCOME, "groups", "weights", "cluster", "survey_weights", "survey_strata")
 _OF_TRAINING = (*_OF_ROWS, "exclude", "categorical")
@@ -178,6 +179,14 @@ def _settled(
             "Remove it from the predictors."
         )
     check_outcome_varies(outcome, sample)
+    if sample.baselines is not None:
+        n_strata = len(np.unique(sample.baselines[sample.y > 0]))
+        if n_strata > 1 and sample.n_events < _LEAST_EVENTS_IN_STRATUM * n_strata:
+            raise DataError(
+                f"The strata of {listing(outcome.strata)} have under {_LEAST_EVENTS_IN_STRATUM} "
+                "events each, as matched sets do. A learner would understate the effects and their "
+                "uncertainty. Fit a regression, or merge strata."
+            )
     plan.check_roles(outcome.columns, names, weights)
     if is_guess := roles.get("cluster") is None:
         plan = plan.with_repeated_patients(frame, [*names, *outcome.columns])

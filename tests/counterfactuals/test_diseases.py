@@ -133,9 +133,7 @@ def test_the_stroke_and_diabetes_example(public_table, monkeypatch):
     for fitted in diseases.values():
         assert fitted.chosen == "logistic regression" and 0.8 < fitted.candidates.iloc[0] < 0.87
     patient, rules = example["PATIENT"], example["RULES"]
-    found = find_jointly(
-        diseases, patient, population=100, generations=10, either_way=True, **rules
-    )
+    found = find_jointly(diseases, patient, population=100, generations=10, **rules)
     now, greatest = found.risks.loc[0], found.risks.loc[found.greatest]
     assert (now - found.comparison.loc["recommended"] >= 0.74 * (now - greatest)).all()
     advice = found.recommendation

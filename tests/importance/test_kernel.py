@@ -262,6 +262,8 @@ def test_moments_give_the_values_of_the_finest_grid(shape, cuts, strength):
     design, params = ensemble.regression.design, ensemble.params
     quick, finest = (GridGames(design, params, exact)(params) for exact in (False, True))
     halves = np.tile([[True, False, True, False]], (3, 1, 1))
-    assert np.isfinite(narrow_losses(quick.by_class, quick.slopes / 2, quick.cuts, halves)).all()
+    assert np.isfinite(
+        narrow_losses(quick.by_class.rows, quick.slopes / 2, quick.cuts, halves)
+    ).all()
     found, exact = (enumerate_all(game, range(3)) for game in (quick, finest))
     assert (np.abs(found - exact).max(axis=1) < 5e-4 * np.ptp(exact, axis=1)).all()

@@ -241,3 +241,11 @@ def test_a_regressions_interval_in_matched_pairs_has_the_width_that_fresh_studie
         best.append(sv.explain(models, confidence=False).values.iloc[0, 0])
     widths = [sv.explain(pairs(x)).summary().eval("ci_upper - ci_lower").a for x in range(5)]
     assert 0.8 < np.mean(widths) / (2 * 1.96 * np.std(best)) < 1.25
+
+
+def test_a_learner_refuses_matched_sets():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"a": rng.normal(size=200), "pair": np.arange(200) // 2, "t": 1.0})
+    rows["y"] = np.arange(200) % 2
+    with pytest.raises(sv.DataError, match=r"'pair'.*matched sets.*regression"):
+        sv.analyze(rows, "y", time="t", strata="pair", model="elastic-net")

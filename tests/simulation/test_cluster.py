@@ -61,7 +61,6 @@ def test_complete_columns_are_sent_once(cluster, missing, monkeypatch):
     pd.testing.assert_frame_equal(found.values, expected.values, check_exact=True)
     # An imputation has its own filled column and flag. Whole tables would be many times this.
     n_columns = rows.shape[1] + 10 + (20 * 4 if missing == "multiple" else 0)
-    print("SENT", sum(sent) / (8 * len(rows)), rows.shape, len(sent))
     assert sent and sum(sent) < 8 * len(rows) * n_columns
 
 
