@@ -9,7 +9,6 @@ this works for any kind of column.
 import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
-from scipy.stats import rankdata
 
 from shapleyvic.data.recordings import holds_series
 from shapleyvic.data.risk_sets import stratum_means
@@ -198,7 +197,7 @@ def _describe(table: Table, at: int) -> tuple[np.ndarray, np.ndarray]:
 def _describe_numbers(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     absent = ~np.isfinite(numbers)
     numbers = np.where(absent, np.median(numbers[~absent]), numbers)
-    ranks = rankdata(numbers) / len(numbers) - 0.5
+    ranks = pd.Series(numbers).rank().to_numpy() / len(numbers) - 0.5
     lines = np.column_stack([numbers, absent] if absent.any() else [numbers])
     return lines, np.column_stack([ranks, ranks**2, (numbers - numbers.mean()) ** 2])
 

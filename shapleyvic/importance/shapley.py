@@ -12,6 +12,7 @@ from math import sqrt
 import numpy as np
 
 from shapleyvic import parallel
+from shapleyvic.data.limits import MAX_VARIABLES
 from shapleyvic.importance.coalitions import Game, Shortcut
 from shapleyvic.importance.permutations import PILOT_MODELS, Permutations
 from shapleyvic.importance.polynomial import likely_products
@@ -20,12 +21,16 @@ from shapleyvic.importance.refining import refined_values
 from shapleyvic.importance.walks import contributions, enumerate_all, exact_coalitions
 
 _FOR_GRID = 0.2  # of the tolerance, for a coarser grid's error; it leaves 98% to the coalitions
-_ROW_SD_PERMUTATIONS = 6  # for few models; each permutation already averages over all rows
+_FOR_FEW_MODELS = 6  # permutations; with the mean model's, they give a variance to within a fifth
 
 # These are rules of thumb for speed. Whatever they choose, the test of the error is the same.
 _LEAST_SAVING = 4  # permutations; where all coalitions cost no more, sampling cannot save much
 _MOST_PERMUTATIONS = 6  # the polynomial's first round costs about as much
-_FIRST_SHARE = 0.8
+_MOST_IF_WIDEST = 4096  # bounds the time for a tolerance out of reach; the result then says so
+_FIRST_SHARE = 0.8  # of the permutations that seem to be needed
+# A polynomial's fit costs the cube of the variables. Past this many, for one model, that is as much
+# as many permutations.
+_WIDE, _MOST_IF_WIDE = 200, 100
 _FIRST_PART = 0.15  # of the progress bar; the first permutation may be all, or a fiftieth
 _GRID_MODELS = 24  # a grid's error is smooth, and much the same for all models
 
@@ -45,22 +50,27 @@ def shapley_values(
     all_cost = (
         exact_coalitions(game.n_variables) / game.n_variables * len(params) / len(game.slopes)
     )
+    is_wide = game.n_variables > _WIDE * sqrt(len(params))
     if tolerance == 0 or all_cost <= _LEAST_SAVING:
         values = enumerate_all(game, range(permutations.n_streams, len(game.slopes)))
         found = Values(values, 0 * values)
-    elif len(params) < PILOT_MODELS:
+    elif len(params) < PILOT_MODELS and not is_wide:
         found = refined_values(lay_out, params, likely_products(game.strengths), tolerance, seed)
     else:
         with parallel.part(_FIRST_PART):
-            permutations.add(1, with_row_sd)
+            permutations.add(1 if len(params) >= PILOT_MODELS else _FOR_FEW_MODELS, with_row_sd)
         first = permutations.sums
-        if _within_reach(permutations, min(_MOST_PERMUTATIONS, all_cost), tolerance):
+        most = _MOST_IF_WIDE if is_wide else min(_MOST_PERMUTATIONS, all_cost)
+        if game.n_variables > MAX_VARIABLES:  # too many for any polynomial
+            _within_reach(permutations, _MOST_IF_WIDEST, tolerance)
+            found = permutations.found()[0]
+        elif _within_reach(permutations, most, tolerance):
             found = permutations.found()[0]
         else:
             found = _with_polynomial(permutations, lay_out, params, tolerance)
     if not with_row_sd:
         return found
-    first = first or permutations.sample(range(_ROW_SD_PERMUTATIONS), per_row=True)
+    first = first or permutations.sample(range(_FOR_FEW_MODELS), per_row=True)
     row_variances = np.maximum(first.row_squares / first.counts - found.values**2, 0)
     return replace(found, row_sd=np.sqrt(row_variances))
 

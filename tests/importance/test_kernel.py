@@ -1,5 +1,7 @@
 """SAGE values against brute force, and the Monte Carlo error against exact values."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -267,3 +269,15 @@ def test_moments_give_the_values_of_the_finest_grid(shape, cuts, strength):
     ).all()
     found, exact = (enumerate_all(game, range(3)) for game in (quick, finest))
     assert (np.abs(found - exact).max(axis=1) < 5e-4 * np.ptp(exact, axis=1)).all()
+
+
+def test_over_a_thousand_variables_that_are_alike_share_the_gain_alike():
+    """Binomial coefficients overflow here, and no polynomial could be fitted."""
+    ensemble, copies = sv.sample_models(cohort(40), "y", ["a"], n_models=1, shapes="linear"), 1100
+    one, (intercept, slope) = ensemble.regression.design, ensemble.params[0]
+    names, params = tuple(map(str, range(copies))), np.append(intercept, [slope / copies] * copies)
+    rows = replace(one, x=one.x.repeat(copies, 1), variables=names, starts=np.arange(copies + 1))
+    found = shapley.shapley_values(GridGames(rows, params[None], False), params[None], 1e6, 0)
+    gain = sv.explain(ensemble, tolerance=0).values.iloc[0, 0]
+    assert found.values.sum() == pytest.approx(gain, rel=1e-4)
+    assert found.values[0] == pytest.approx(gain / copies, rel=0.25)
