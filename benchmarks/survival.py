@@ -18,7 +18,9 @@ def main() -> None:
             data, keywords = scenario.generate(), scenario.keywords
             plain = {name: value for name, value in keywords.items() if name not in own}
             analyze = partial(sv.analyze, data, quiet=True)
-            without = measure(partial(analyze, **plain, event=1, cluster=False), 1, n_rows == 1000)
+            without = measure(
+                partial(analyze, **plain | {"event": 1, "cluster": False}), 1, n_rows == 1000
+            )
             analysis = measure(partial(analyze, **keywords), 1, n_rows == 1000)
             risks = measure(
                 partial(analysis.value.predict, data.drop(columns="entry", errors="ignore"), 0.3),

@@ -38,6 +38,7 @@ _FOR_ROWS = 0.5  # of the variance allowed; with it, an interval still widens by
 _MOST_STRETCH = 2  # past this, a sample's values are mostly its chance, and no trial can be trusted
 _LEAST_MODELS = 100  # with fewer, the trial costs what it saves
 _MORE_COALITIONS = 3  # times as many, if the mean model's first leave too much noise
+_VARIABLES_IN_A_STEP = 25  # among this many, reaching a random coalition doubles its cost
 _FARTHEST = 3  # SDs
 _TINY = 1e-100  # a variable may have one value in all models
 _STREAM = 99  # apart from those of `refining.py`
@@ -104,20 +105,22 @@ class _Trial:
         finer = size * _FINER if is_far_from_all else self._n_rows
         # The smooth values are near enough for the range and the spread. They must be those of all
         # rows, since a weak model's values on a sample are mostly the sample's chance.
-        rough, lines = self._smooth_values(self._n_rows)[1:], []
+        rough = self._smooth_values(self._n_rows)[1:]
         # The tolerance that is left will be held against the range of the sample's own values.
         ranges = value_ranges(self._smooth_values(size)[1:])[:, None]
         if not (stretch := max(relative_errors(rough, ranges**2).item(), 1)) <= _MOST_STRETCH:
             return None
-        for which in ("few", "path"):
+        trend, squares = np.zeros(rough.shape), np.full(rough.shape, np.inf)
+        # Either adds noise of its own: the path to strong variables, the polynomial to weak ones.
+        for which in ("path", "few")[: 1 + self._polynomial_pays(size, finer)]:
             gaps = self._gaps(finer, size, 1 + _TRIAL_MODELS, which).values
-            lines.append(_trend(gaps[1:] - gaps[0], rough))
-        # Either adds noise of its own: the polynomial to weak variables, the path to strong ones.
-        by_polynomial = lines[0][1].sum(axis=0) < lines[1][1].sum(axis=0)
-        trend, squares = (np.where(by_polynomial, lines[0][at], lines[1][at]) for at in (0, 1))
-        # An error weighs most in the models of least range, and the trial may hold none of them.
-        squares = np.broadcast_to(squares.mean(axis=0).clip(self._own_square(finer)), rough.shape)
-        if not loads(Values(rough, squares), squares, tolerance).mean(axis=0).max() <= _FOR_ROWS:
+            line, misses = _trend(gaps[1:] - gaps[0], rough)
+            # An error weighs most in the models of least range, and the trial may hold none.
+            misses = misses.mean(axis=0).clip(self._own_square(finer))
+            trend, squares = np.where(misses < squares, line, trend), np.minimum(misses, squares)
+            if loads(Values(rough, squares), squares, tolerance).mean(axis=0).max() <= _FOR_ROWS:
+                break
+        else:
             return None
         for which in ("few", "more"):
             shift = self._gaps(self._n_rows, size, 1, which)
@@ -128,6 +131,12 @@ class _Trial:
                 added = smooth[1:] + shift.values + trend
                 return added, np.hypot(own, shared), sqrt(tolerance**2 - used) / stretch
         return None
+
+    def _polynomial_pays(self, size: int, finer: int) -> bool:
+        """Whether its trial costs less than the rows that it may save in one permutation."""
+        n = self._products.shape[1]
+        steps = _TRIAL_MODELS * first_count(n) * (1 + n / _VARIABLES_IN_A_STEP)
+        return steps * (size + finer) < len(self._models) * n * (self._n_rows - size)
 
     def _own_square(self, finer: int) -> float:
         """The squared error of `finer` rows themselves: both samples may lack the same odd rows."""

@@ -28,7 +28,8 @@ _RESOLUTION = {
     (False, True): (1 / 32, 1e-4),
 }
 _LEAST_CELLS = 16
-_FAR = 200.0  # a row that is set apart costs as much as a grid this much longer, in logits
+# A row that is set apart costs as much as a grid that is longer by half, and by this many logits.
+_FAR = 200.0
 _MOST_FAR_ROWS = 32
 _WIDEST_SPAN = 20_000.0
 _STEP_OVERHEAD_ROWS = 1000  # the work on the nodes, in rows' worth
@@ -229,5 +230,7 @@ def _far_rows(x: np.ndarray, largest_slopes: np.ndarray) -> np.ndarray:
         columns = x[:, wide]
         reach = (np.abs(columns - np.median(columns, axis=0)) * largest_slopes[wide]).max(axis=1)
         farthest = np.sort(reach)[::-1][: 1 + min(_MOST_FAR_ROWS, len(x) // 2)]
-        far = reach > farthest[np.argmin(farthest + _FAR * np.arange(len(farthest)))]
+        far = (
+            reach > farthest[np.argmin(farthest + (_FAR + farthest / 2) * np.arange(len(farthest)))]
+        )
     return far

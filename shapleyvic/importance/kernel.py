@@ -179,9 +179,9 @@ def _loss(
         has_tails = link.kind == LOGIT and 3 * bend_length < end - begin
         if has_tails:
             _sum_tails(link, work, level, end - begin)
-        weights, means = work.nodes[side, level], work.means
+        weights, means, n_used = work.nodes[side, level], work.means, 0
         for node in range(first, stop):
-            means[node], position = 1.0, 2.0 * (node - zero)
+            node_losses[node], position = 0.0, 2.0 * (node - zero)
             if weights[node] == 0:
                 continue
             mean, start = 0.0, np.uint64(node + begin - zero)
@@ -197,21 +197,22 @@ def _loss(
                 )
             # Left of its peak, Cox's g is an exponential, which the grid follows.
             steep = link.kind != LOGIT and (link.kind != COX or position > 0)
-            means[node] = mean if mean > (link.floor if steep else _LEAST_MEAN) else 0.0
-        for node in range(np.uint64(first), np.uint64(stop)):
-            node_losses[node] = -vector_log(means[node])
+            means[n_used] = mean if mean > (link.floor if steep else _LEAST_MEAN) else 0.0
+            work.used[n_used], n_used = node, n_used + 1
+        for at in range(n_used):  # in a loop of their own, the logarithms vectorise
+            means[at] = -vector_log(means[at]) if means[at] else np.nan
         slope, intercept = _far_slope(link, level, len(work.table)), np.nan
-        for node in range(first, stop):
+        for at in range(n_used):
+            node, node_loss = work.used[at], means[at]
             position = 2.0 * (node - zero)
-            if means[node] == 0 and slope and not math.isnan(intercept):
-                node_losses[node] = intercept + slope * position
-            elif means[node] == 0:
+            if math.isnan(node_loss) and slope and not math.isnan(intercept):
+                node_loss = intercept + slope * position
+            elif math.isnan(node_loss):
                 n_points = n_points or _gather_points(rows, link, work, zero, side)
-                node_losses[node] = _loss_in_logs(
-                    link, cuts, level, position, work.points, n_points
-                )
-                intercept = node_losses[node] - slope * position
-            loss += weights[node] * node_losses[node]
+                node_loss = _loss_in_logs(link, cuts, level, position, work.points, n_points)
+                intercept = node_loss - slope * position
+            node_losses[node] = node_loss
+            loss += weights[node] * node_loss
     if len(row_losses):
         for level in range(len(work.table)):
             grid.cell_cubics(work.node_losses[level], first, stop, work.cubics[level])

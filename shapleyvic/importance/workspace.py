@@ -63,7 +63,8 @@ class Work(NamedTuple):
     nodes: np.ndarray  # (sets, levels, nodes): weights
     sources: np.ndarray  # (nodes,): the weights to average over
     tails: np.ndarray  # (2, nodes): the sources summed under g's left and right tail
-    means: np.ndarray  # (nodes,): of g over the sources, or 0 where that cannot be trusted
+    used: np.ndarray  # (nodes,): those of one class that have any weight
+    means: np.ndarray  # (nodes,): their means of g over the sources, and then their losses
     node_losses: np.ndarray  # (levels, nodes)
     points: np.ndarray  # (2, points): positions and weights for a mean in logs
     cubics: np.ndarray  # (levels, nodes × STRIDE): the loss within each cell
@@ -97,6 +98,7 @@ def workspace(
         nodes=np.zeros((n_sets, n_levels, n_nodes)),
         sources=aligned(n_nodes + LANES),
         tails=np.zeros((2, n_nodes + LANES)),
+        used=np.zeros(n_nodes, np.int64),
         means=np.zeros(n_nodes),
         node_losses=np.zeros((n_levels, n_nodes)),
         points=np.empty((2, n_rows + 4 * n_nodes)),  # two points a cell, two cells a node
