@@ -25,7 +25,6 @@ DESIGNS = {
     "censoring": (TIMED, 1),
     "entry": (TIMED | {"entry": "entry"}, 1),
     "strata": (TIMED | {"strata": "group"}, 10),
-    "pairs": (TIMED | {"strata": "group"}, N_ROWS // 2),
     "clusters": (TIMED | {"cluster": "group"}, 30),
     "weights": (TIMED | {"survey_weights": "weight"}, 1),
     "grades": (GRADED, 1),
