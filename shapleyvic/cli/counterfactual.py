@@ -45,7 +45,7 @@ if TYPE_CHECKING:
 )
 @options.names_option("--down", help="Columns that can only fall.")
 @options.names_option("--up", help="Columns that can only rise.")
-@options.names_option("--either-way", help="Columns whose direction is left to the model.")
+@options.names_option("--either-way", help="Columns that the model may take from none to some.")
 @click.option(
     "--become",
     "moves",
@@ -94,7 +94,7 @@ def counterfactual(format: str, plot: Path | None, target: str, **given: Any) ->
 
     Fits a logistic regression to FILE, or with --time and --horizon a Cox model. Name the patient
     with --row, --patient or --set, and what can change with --change or --fixed. Say which way
-    each may move with --down, --up, --become or --either-way. Each answer comes with the share of
+    each may move with --down, --up or --become. Each answer comes with the share of
     near-optimal models in which it holds.
     """
     import shapleyvic as sv

@@ -21,9 +21,14 @@ from shapleyvic.counterfactuals.space import Space
 from shapleyvic.counterfactuals.variable import SeriesVariable, Variable
 from shapleyvic.data.columns import as_list, as_names
 from shapleyvic.errors import DataError, check_choice, listing
-from shapleyvic.notes import Note
+from shapleyvic.notes import Names, Note
 
 _PERCENT = re.compile(r"\s*(±|\+/?-|[+-])?\s*(\d+\.?\d*|\.\d+)\s*%\s*")
+_NONE = re.compile(r"(?i)\s*(?:(?:no|non|none|never)\b|(?:n|false|0|0\.0)\s*$)")
+_NOT_STARTED = (
+    "Left alone, as the patient would have to take something up, such as drink or a drug: {names}. "
+    "If that is good for them, give its direction."
+)
 # However wide its bounds, a change stays within this many ordinary ranges of the ordinary range.
 _REACH = 10
 # A number moves by at least this share of its ordinary range: about 0.1 SD, or 0.7 of BMI.
@@ -70,7 +75,8 @@ def regions(
         if variable.is_flag or variable.is_stratum or is_series:
             free[:, j] = False
             held.append(j)
-    _check_ways(space, place, rules, held)
+    unstarted = free & _would_start(space, patients) & _undirected(space, place, rules)
+    free &= ~unstarted
 
     directed = np.array([name in directions for name in space.names])
     for j, leader in space.leaders.items():
@@ -96,6 +102,8 @@ def regions(
         choices = listed | {j: to.get(own[j], np.empty(0)) for j, to in moves.items()}
         limits = free[i], first[i], last[i], below[i], above[i]
         notes = checked_values(space.variables, own)
+        if names := [space.names[j] for j in np.flatnonzero(unstarted[i])]:
+            notes += (Note("not started", _NOT_STARTED, names=Names.of(names)),)
         found.append(Region(space, own, *limits, choices, directed, notes).tidied())
     return found
 
@@ -129,20 +137,29 @@ def _held(space: Space, place: Mapping[str, int], rules: Rules) -> list[int]:
     return sorted(held | unnamed)
 
 
-def _check_ways(space: Space, place: Mapping[str, int], rules: Rules, held: list[int]) -> None:
-    """Ask which way each column may move. No table tells: the ill give up drink and lose weight."""
+def _undirected(space: Space, place: Mapping[str, int], rules: Rules) -> np.ndarray:
+    """For each variable, whether nothing was said of the way in which it may move."""
     said = [*by_column(rules, "directions"), *either_way(rules, space.names)]
     for name, bound in by_column(rules, "bounds").items():
         if name in place and bound is not None and space.variables[place[name]].levels is not None:
             said.append(name)
-    settled = {space.leaders.get(j, j) for j in (*held, *(place[x] for x in said if x in place))}
-    unsaid = [x for j, x in enumerate(space.names) if space.leaders.get(j, j) not in settled]
-    if unsaid:
-        raise DataError(
-            f"Say which way {listing(unsaid, len(unsaid))} may move, or an answer may be to start "
-            "drinking or to gain weight. Give each a direction with --down, --up or --become (in "
-            "Python, directions=). To let the model choose, list it under either_way."
-        )
+    settled = {space.leaders.get(place[x], place[x]) for x in said if x in place}
+    return np.array([space.leaders.get(j, j) not in settled for j in range(len(space.names))])
+
+
+def _would_start(space: Space, patients: np.ndarray) -> np.ndarray:
+    """(patients, variables): where a patient has none of something, so any change takes it up.
+
+    No table tells whether that is good. The ill give up drink, so a model can favour drinking.
+    """
+    has_none = patients == 0
+    for j, variable in enumerate(space.variables):
+        if variable.levels is None:
+            has_none[:, j] &= variable.low >= 0
+        else:
+            nones = [at for at, label in enumerate(variable.levels) if _NONE.match(str(label))]
+            has_none[:, j] = np.isin(patients[:, j], nones)
+    return has_none
 
 
 def _moves(variable: Variable, moves: Moves, within: np.ndarray | None) -> dict[float, np.ndarray]:

@@ -48,10 +48,10 @@ def find(
         bounds: What a column may change to: `(low, high)`, with None for the default and "-10%"
             for a relative end; "10%" for either way; or a list of a factor's levels.
         directions: "up" or "down" for a column that can only move that way; or what each level
-            may become, such as `{"smoker": "former"}`. Every column that can change needs one,
-            unless it is under `either_way` or its levels are listed under `bounds`.
-        either_way: Columns whose direction is left to the model, or True for all. With one of our
-            models, they move only where nearly all near-optimal models agree that it helps.
+            may become, such as `{"smoker": "former"}`. Without one, our models move a column
+            only where nearly all near-optimal models agree that it helps, and no model takes a
+            patient from none of something to some.
+        either_way: Columns, or True for all, that the model may also take from none to some.
         order: A factor's levels from the lowest, so that it has directions and near neighbours.
         costs: How hard a column is to change, where 1 is usual.
         together: Columns that change by the same percentage, such as `["weight", "bmi"]`.

@@ -280,13 +280,16 @@ def test_a_learners_result_is_searched_as_its_fitted_model():
     assert found.scores.risk[0] < 0.35 < found.risk
 
 
+@pytest.mark.parametrize(
+    ("none", "some"), [("no", "yes"), ("Never drank", "Daily"), (0, 1), (0, 7)]
+)
 @pytest.mark.parametrize("search", ["find", "find_each", "find_jointly"])
-def test_nobody_is_told_to_drink_unless_the_direction_is_left_to_the_model(search):
+def test_nobody_is_told_to_drink_unless_the_direction_is_left_to_the_model(search, none, some):
     rng = np.random.default_rng(0)
-    data = pd.DataFrame({"drinks": rng.choice(["no", "yes"], 800), "bmi": DATA.bmi[:800]})
-    odds = 0.2 * (data.bmi - 28) - 2 * (data.drinks == "yes")
+    data = pd.DataFrame({"drinks": rng.choice([none, some], 800), "bmi": DATA.bmi[:800]})
+    odds = 0.2 * (data.bmi - 28) - 2 * (data.drinks == some)
     model = sv.fit_regression(data.assign(y=rng.logistic(size=800) < odds), "y")
-    patient = {"drinks": "no", "bmi": 34}
+    patient = {"drinks": none, "bmi": 34}
 
     def drinks(**rules):
         if search == "find_jointly":
@@ -296,13 +299,7 @@ def test_nobody_is_told_to_drink_unless_the_direction_is_left_to_the_model(searc
             found = getattr(cf, search)(model, patient, data, 0.4, fixed=[], **rules)
         return set((found[0] if search == "find_each" else found).table.drinks)
 
-    for rules, unsaid in (
-        ({}, "'drinks', 'bmi'"),
-        ({"directions": {"bmi": "down"}}, "'drinks'"),
-        ({"bounds": {"drinks": ["no"], "bmi": (20, 40)}}, "'bmi'"),
-    ):
-        with pytest.raises(sv.DataError, match=f"which way {unsaid} may move"):
-            drinks(**rules)
-    assert drinks(directions={"bmi": "down", "drinks": "down"}) == {"no"}
-    assert drinks(bounds={"drinks": ["no"]}, either_way="bmi") == {"no"}
-    assert "yes" in drinks(either_way=True)
+    assert drinks() == drinks(directions={"bmi": "down"}) == drinks(either_way="bmi") == {none}
+    assert "take something up" in str(cf.find(model, patient, data, 0.4, fixed=[]))
+    assert some in drinks(directions={"drinks": {none: some} if isinstance(none, str) else "up"})
+    assert some in drinks(either_way=True)

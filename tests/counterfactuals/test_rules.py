@@ -82,10 +82,7 @@ def test_the_command_asks_what_can_change(tmp_path):
     command += ["--set", "age=60", "--set", "cigarettes=20", "--target", "0.3"]
     refused = CliRunner().invoke(main, command)
     assert refused.exit_code and all(x in refused.stderr for x in ("--change", "--fixed", "'age'"))
-    command += ["--change", "Cigarettes"]
-    refused = CliRunner().invoke(main, command)
-    assert refused.exit_code and all(x in refused.stderr for x in ("--down", "--either-way"))
-    answered = CliRunner().invoke(main, [*command, "--down", "Cigarettes"]).stdout
+    answered = CliRunner().invoke(main, [*command, "--change", "Cigarettes"]).stdout
     assert "cigarettes 20 →" in answered and "age 60" not in answered
 
 
