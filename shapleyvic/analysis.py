@@ -11,12 +11,12 @@ from shapleyvic.importance.estimators import Estimators, analyze_learner, explai
 from shapleyvic.importance.evidence import with_evidence
 from shapleyvic.importance.explaining import Explain
 from shapleyvic.importance.measuring import check_precision
+from shapleyvic.importance.precision import DEFAULT_TOLERANCE
 from shapleyvic.importance.result import Result
 from shapleyvic.models.predictor import Estimator
 from shapleyvic.models.prepare import Roles, prepare
 from shapleyvic.models.shapes.choosing import default_shapes
 
-_TOLERANCE = 0.005
 _SAMPLING_PART, _MEASURING_PART = 0.1, 0.95  # of the progress bar that is left, as in most runs
 
 
@@ -112,7 +112,7 @@ def analyze(
         )
         warn(() if quiet else result.notes)
         return result
-    tolerance = _TOLERANCE if tolerance is None else tolerance
+    tolerance = DEFAULT_TOLERANCE if tolerance is None else tolerance
     settings = Settings(method, epsilon, criterion, 1000 if n_models is None else n_models, seed)
     prepared = prepare(data, outcome, predictors, default_shapes(method), **roles)
     check_precision(tolerance, threshold, prepared.design)
@@ -205,7 +205,7 @@ def explain(
         return result
     if outcome is not None or predictors is not None or roles:
         raise DataError("An ensemble knows its outcome, columns and their roles. Leave them out.")
-    tolerance = _TOLERANCE if tolerance is None else tolerance
+    tolerance = DEFAULT_TOLERANCE if tolerance is None else tolerance
     method = method or ensemble.settings.method
     seed = ensemble.settings.seed if seed is None else seed
     check_choice("method", method, METHODS)

@@ -27,7 +27,7 @@ _RESOLUTION = {
     (False, False): (1 / 8, 1e-4),
     (False, True): (1 / 32, 1e-4),
 }
-_LEAST_CELLS = 16
+_LEAST_CELLS = 16  # across all that a linear predictor can span
 # A row that is set apart costs as much as a grid that is longer by half, and by this many logits.
 _FAR = 200.0
 _MOST_FAR_ROWS = 32
@@ -230,7 +230,6 @@ def _far_rows(x: np.ndarray, largest_slopes: np.ndarray) -> np.ndarray:
         columns = x[:, wide]
         reach = (np.abs(columns - np.median(columns, axis=0)) * largest_slopes[wide]).max(axis=1)
         farthest = np.sort(reach)[::-1][: 1 + min(_MOST_FAR_ROWS, len(x) // 2)]
-        far = (
-            reach > farthest[np.argmin(farthest + (_FAR + farthest / 2) * np.arange(len(farthest)))]
-        )
+        costs = farthest + (_FAR + farthest / 2) * np.arange(len(farthest))
+        far = reach > farthest[costs.argmin()]
     return far

@@ -5,14 +5,15 @@ from math import sqrt
 
 import numpy as np
 
+DEFAULT_TOLERANCE = 0.005
 # The tests hold all of these to exact values.
 _MARGIN_SES = 2  # the usual margin, for about 95%
 # An error that all models share is a single draw, which no mean over them evens out. Three SDs are
 # 9 variances, of which the mean square already counts one.
 SHARED_MARGIN = 8.0
-# Noise of this share of the SD between models widens an interval by 3%: √(1 + 0.25²).
+# Noise of this share of the SD between models widens an interval by 3%: √(1 + 0.25²). The share
+# grows with a tolerance that is looser than the default.
 _SHARE_OF_SPREAD = 0.25
-DEFAULT_TOLERANCE = 0.005  # that share holds up to here, and loosens with a looser tolerance
 _LEAST_MODELS_FOR_SPREAD = 20  # with fewer, their variance is uncertain by a third or more
 # The variance between models less the noise can come out at zero by chance, which would ask for
 # endless work. It counts as at least this share of the noise.

@@ -92,7 +92,8 @@ def _with_polynomial(
     tolerance: float,
 ) -> Values:
     shortcut, errors = _coarsest_grid(permutations, _FOR_GRID * tolerance)
-    permutations.game, (found, _) = shortcut(permutations.game), permutations.found()
+    permutations.game = shortcut(permutations.game)
+    found, _ = permutations.found()
     return refined_values(
         lambda models: shortcut(lay_out(models)),
         params,
@@ -110,11 +111,12 @@ def _coarsest_grid(permutations: Permutations, tolerance: float) -> tuple[Shortc
     mostly large, and their predictors span many nodes.
     """
 
-    def walked(game: Game) -> np.ndarray:
-        stop = permutations.n_streams + _GRID_MODELS
-        return contributions(game, permutations.scheme, stop, range(1))[0, -_GRID_MODELS:, 0]
-
     values, usual = permutations.sums.values[:_GRID_MODELS], None
+
+    def walked(game: Game) -> np.ndarray:
+        first, scheme = permutations.n_streams, permutations.scheme
+        return contributions(game, scheme, first + len(values), range(1))[0, first:, 0]
+
     for shortcut in permutations.game.coarser_grids():
         usual = walked(permutations.game) if usual is None else usual
         errors = relative_errors(values, (walked(shortcut(permutations.game)) - usual) ** 2)

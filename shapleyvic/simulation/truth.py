@@ -16,6 +16,7 @@ from shapleyvic.findings.protocol import ALPHA
 from shapleyvic.findings.verdicts import MASKED
 from shapleyvic.importance.evidence import with_evidence
 from shapleyvic.importance.explaining import Explain
+from shapleyvic.importance.precision import DEFAULT_TOLERANCE
 from shapleyvic.importance.result import Result
 from shapleyvic.labels import Labels
 from shapleyvic.models.prepare import prepare
@@ -37,7 +38,7 @@ _RECORDED = [*RULES, "masked", *_NUMBERS, "calibrated_coverage", "published_cove
 _FRESH_MODELS = 64
 # Coverage hardly varies between cohorts, and the published method's rates need no fine measure.
 _THOROUGH_EVERY = 5
-_TOLERANCE, _THRESHOLD = 0.005, 0.05
+_THRESHOLD = 0.05
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -198,7 +199,7 @@ def _replicate(shared: tuple[dict[str, Scenario], Settings], key: tuple[str, int
         seed = int(rng.integers(2**32))
         settings = Settings(method, epsilon, criterion, n_models, seed)
         ensemble = draw_ensemble(prepared, settings)
-        return Explain(method, _TOLERANCE, _THRESHOLD, seed, held_out)(ensemble)
+        return Explain(method, DEFAULT_TOLERANCE, _THRESHOLD, seed, held_out)(ensemble)
 
     def coverage(prepared: Prepared, method: str, table: pd.DataFrame) -> pd.Series:
         fresh = analysis(prepared, method, _FRESH_MODELS).pooled_values[table.index]

@@ -281,3 +281,14 @@ def test_over_a_thousand_variables_that_are_alike_share_the_gain_alike():
     gain = sv.explain(ensemble, tolerance=0).values.iloc[0, 0]
     assert found.values.sum() == pytest.approx(gain, rel=1e-4)
     assert found.values[0] == pytest.approx(gain / copies, rel=0.25)
+
+
+def test_one_model_may_go_on_from_permutations_to_the_polynomial(monkeypatch):
+    """As it does with hundreds of noisy variables."""
+    ensemble = sv.sample_models(near_twins(), "y", n_models=1)
+    exact = sv.explain(ensemble, tolerance=0, confidence=False).values
+    monkeypatch.setattr(shapley, "_WIDE", 1)
+    monkeypatch.setattr(shapley, "_MOST_IF_WIDE", 0)
+    blends = spy(monkeypatch, refining, "_blended")
+    misses = sv.explain(ensemble, tolerance=0.002, confidence=False).values - exact
+    assert blends and misses.abs().max(axis=None) <= 0.002 * np.ptp(exact)
