@@ -78,7 +78,7 @@ def shapley_values(
 def _within_reach(permutations: Permutations, most: float, tolerance: float) -> bool:
     """Add permutations until the error is small enough, unless that would take over `most`."""
     while (over := excess(*permutations.judged(), tolerance, permutations.n_streams)) > 1:
-        if over * permutations.taken > most:
+        if (over - 1) * permutations.taken > most - 1:  # those taken are spent either way
             return False
         # The margins of a pilot ask too much, and spent work cannot be taken back.
         permutations.add(max(1, round(permutations.taken * (_FIRST_SHARE * over - 1))))
