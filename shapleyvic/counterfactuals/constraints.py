@@ -47,8 +47,7 @@ def regions(
             raise DataError(f"{name!r} is one level of {factor!r}. Give the rule to {factor!r}.")
 
     free = ~np.isnan(patients)
-    held = _held(space, place, rules)
-    free[:, held] = False
+    free[:, _held(space, place, rules)] = False
     lower, upper = np.empty_like(patients), np.empty_like(patients)
     listed, moves = {}, {}
     for j, variable in enumerate(space.variables):
@@ -74,7 +73,6 @@ def regions(
             raise DataError(f"{variable.name!r} is a series, and is held still. Drop its rules.")
         if variable.is_flag or variable.is_stratum or is_series:
             free[:, j] = False
-            held.append(j)
     unstarted = free & _would_start(space, patients) & _undirected(space, place, rules)
     free &= ~unstarted
 

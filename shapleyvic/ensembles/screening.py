@@ -25,6 +25,7 @@ class Screen:
 
     few: Likelihood | Penalised
     optimum: Fit
+    at_optimum: float  # the objective there, on the few rows
     score: np.ndarray
     information: np.ndarray
     n_rows: int
@@ -33,8 +34,7 @@ class Screen:
         """As the objective's on all rows."""
         steps, on_few = params - self.optimum.params, self.few.deviances(params)
         lacking = np.einsum("mi,mi->m", steps @ self.information - 2 * self.score, steps)
-        at_optimum = self.few.deviances(self.optimum.params[None])
-        return self.optimum.deviance + on_few - at_optimum + lacking
+        return self.optimum.deviance + on_few - self.at_optimum + lacking
 
 
 def screen_for(likelihood: Likelihood, optimum: Fit, draws: np.ndarray) -> Screen | None:
@@ -48,11 +48,12 @@ def screen_for(likelihood: Likelihood, optimum: Fit, draws: np.ndarray) -> Scree
     possible = np.isfinite(excess)
     for size in sizes:
         few = likelihood_of(thinning.to(size))
-        if not np.isfinite(objective(few, optimum).deviances(optimum.params[None])[0]):
+        problem = objective(few, optimum)
+        if not np.isfinite(at_optimum := problem.deviances(optimum.params[None])[0]):
             continue  # Firth's penalty needs rows of every kind
         own_score, own_information = few.derivatives(optimum.params)
         lacking = score - own_score, information - own_information
-        screen = Screen(objective(few, optimum), optimum, *lacking, size)
+        screen = Screen(problem, optimum, at_optimum, *lacking, size)
         misses = (screen.deviances(draws[possible]) - optimum.deviance) / excess[possible] - 1
         if len(misses) and np.sqrt((misses**2).mean()) <= _ERROR_ALLOWED:
             return screen

@@ -84,13 +84,14 @@ class LogisticLikelihood(Likelihood):
         return np.where(eta > 0, larger, odds * larger), odds * larger**2
 
     def derivatives(self, params: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        x, y, weights = self.design.x, self.design.y, self.design.weights
         risk, variance = self.risks(params)
-        residual = weights * (y - risk)
-        return np.append(residual.sum(), residual @ x), weighted_gram(x, weights * variance)
+        return self._score(risk), weighted_gram(self.design.x, self.design.weights * variance)
 
     def score(self, params: np.ndarray) -> np.ndarray:
-        residual = self.design.weights * (self.design.y - self.risks(params)[0])
+        return self._score(self.risks(params)[0])
+
+    def _score(self, risk: np.ndarray) -> np.ndarray:
+        residual = self.design.weights * (self.design.y - risk)
         return np.append(residual.sum(), residual @ self.design.x)
 
     def row_scores(self, params: np.ndarray) -> np.ndarray:

@@ -122,12 +122,14 @@ class PoissonLikelihood(Likelihood):
         return np.exp(self.design.x @ params[1:] + params[0] + self._offset)
 
     def derivatives(self, params: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        x, weights, means = self.design.x, self.design.weights, self.means(params)
-        residual = weights * (self.design.y - means)
-        return np.append(residual.sum(), residual @ x), weighted_gram(x, weights * means)
+        means = self.means(params)
+        return self._score(means), weighted_gram(self.design.x, self.design.weights * means)
 
     def score(self, params: np.ndarray) -> np.ndarray:
-        residual = self.design.weights * (self.design.y - self.means(params))
+        return self._score(self.means(params))
+
+    def _score(self, means: np.ndarray) -> np.ndarray:
+        residual = self.design.weights * (self.design.y - means)
         return np.append(residual.sum(), residual @ self.design.x)
 
     def row_scores(self, params: np.ndarray) -> np.ndarray:

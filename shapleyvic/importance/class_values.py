@@ -53,8 +53,8 @@ def class_values(
         return replace(game, x=pilot.x, y=pilot.y, weights=pilot.weights, points=points)
 
     found = shapley_values(lay_out, params, _FOR_PERMUTATIONS * tolerance, seed, with_row_sd)
-    unseen = np.outer(value_ranges(found.values), np.hypot(errors, row_errors)) ** 2
-    return Values(found.values - bias - row_bias, found.variances + unseen, found.row_sd)
+    found = found.with_errors(np.hypot(errors, row_errors))
+    return replace(found, values=found.values - bias - row_bias)
 
 
 def _all_slopes(game: ClassGame) -> np.ndarray:

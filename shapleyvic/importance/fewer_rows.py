@@ -112,7 +112,7 @@ class _Trial:
             return None
         trend, squares = np.zeros(rough.shape), np.full(rough.shape, np.inf)
         # Either adds noise of its own: the path to strong variables, the polynomial to weak ones.
-        for which in ("path", "few")[: 1 + self._polynomial_pays(size, finer)]:
+        for which in ("path", "few") if self._polynomial_pays(size, finer) else ("path",):
             gaps = self._gaps(finer, size, 1 + _TRIAL_MODELS, which).values
             line, misses = _trend(gaps[1:] - gaps[0], rough)
             # An error weighs most in the models of least range, and the trial may hold none.

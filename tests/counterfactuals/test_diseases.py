@@ -43,17 +43,14 @@ def score(risks):
     return risks @ [0.75, 0.25] + 0.5 * risks.max(axis=1)
 
 
+def searched(diseases):
+    options = {"weights": {"heart": 3}, "population": 900, "generations": 20}
+    return find_jointly(diseases, PATIENT, fixed=[], either_way=True, **options)
+
+
 @pytest.fixture(scope="module")
 def found():
-    return find_jointly(
-        DISEASES,
-        PATIENT,
-        fixed=[],
-        weights={"heart": 3},
-        population=900,
-        generations=20,
-        either_way=True,
-    )
+    return searched(DISEASES)
 
 
 def test_the_front_and_the_recommendation_match_brute_force(found):
@@ -89,15 +86,7 @@ def test_one_diseases_best_harms_the_other_but_the_recommendation_does_not(found
 
 def test_the_order_of_the_diseases_does_not_matter(found):
     swapped = dict(reversed(DISEASES.items()))
-    other = find_jointly(
-        swapped,
-        PATIENT,
-        fixed=[],
-        weights={"heart": 3},
-        population=900,
-        generations=20,
-        either_way=True,
-    )
+    other = searched(swapped)
     assert str(other.recommendation.tolist()).lower() == str(found.recommendation.tolist())
 
 
