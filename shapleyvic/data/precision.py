@@ -31,10 +31,10 @@ def as_typed(values: np.ndarray) -> np.ndarray:
 
 def restore_singles(table: pd.DataFrame) -> pd.DataFrame:
     """Mend, in place, each column of a file that is or once was in single precision."""
-    for position, dtype in enumerate(table.dtypes):
-        if dtype not in (np.float32, np.float64):
+    for position, (_, column) in enumerate(table.items()):
+        if (dtype := column.dtype) not in (np.float32, np.float64):
             continue
-        values = table.iloc[:, position].to_numpy(np.float64)
+        values = column.to_numpy(np.float64)
         sample = values[:: 1 + len(values) // _SAMPLE]
         restore = as_typed if _same(_single(sample), sample) else _from_exported
         if dtype == np.float32 or not _same(restore(sample), sample):
@@ -55,7 +55,7 @@ def restore_truncated(values: np.ndarray, n_bytes: int) -> np.ndarray:
 
 
 def _same(left: np.ndarray, right: np.ndarray) -> bool:
-    return np.array_equal(left, right, equal_nan=True)
+    return bool(((left == right) | (np.isnan(left) & np.isnan(right))).all())
 
 
 def _single(values: np.ndarray) -> np.ndarray:
@@ -74,7 +74,8 @@ def _rounded(values: np.ndarray, digits: int) -> np.ndarray:
 def _from_exported(values: np.ndarray) -> np.ndarray:
     """Stata exports singles as text of eight digits, so that each is beside a short decimal."""
     short = _rounded(values, _SINGLE_DIGITS)
-    is_beside = _same(_single(short), _single(values))
+    if _same(short, values) or not _same(_single(short), _single(values)):
+        return values
     is_small = not (np.abs(values) >= 10**_SINGLE_DIGITS).any()
-    keeps_apart = is_beside and is_small and len(pd.unique(short)) == len(pd.unique(values))
+    keeps_apart = is_small and len(pd.unique(short)) == len(pd.unique(values))
     return short if keeps_apart else values

@@ -25,6 +25,10 @@ from shapleyvic.notes import Note
 _SEPARATORS = "\t;|,"
 _NO_MARK = "\x01"
 _BLOCK_BYTES = 2**22  # What one thread parses at a time; no row can be longer.
+# Arrow tries some ten types on a column, which takes as long as to parse this much of it. In longer
+# columns, a wrong guess at the type would cost more than a right one saves.
+_SHORT_COLUMN_BYTES = 2**17
+_WORD = re.compile(r"(?!(true|false|inf|infinity)$)[a-z][a-z ]*[a-z]", re.IGNORECASE)
 # What a dash means depends on the rest of its column.
 _MISSING = [
     "".join(letters)
@@ -38,9 +42,9 @@ _NAME_ENCODING = (
 
 
 def read(
-    content: bytes, encoding: str | None, decimal: str | None, notes: list[Note]
+    content: pa.Buffer, encoding: str | None, decimal: str | None, notes: list[Note]
 ) -> pd.DataFrame:
-    """The table in a text file's bytes."""
+    """The table in a text file's bytes, which lie in Arrow's own memory."""
     content = _as_utf8(content, encoding)
     lines = list(islice(_lines(content), 10 * layout.SAMPLE_ROWS))
     separator = _separator(lines)
@@ -48,22 +52,22 @@ def read(
     check_shape(1, max(map(len, rows), default=0))
     header, first = layout.find_header(rows, notes)
     names = _names(rows[header], rows[first:])
-    body = memoryview(content)[sum(len(line.encode()) for line in lines[: ends[first - 1]]) :]
-    if not body:
+    body = content[sum(len(line.encode()) for line in lines[: ends[first - 1]]) :]
+    if not body.size:
         raise DataError("It has no rows of data.")
     if len(content) > MAX_CELLS:  # A cell takes at least a byte.
-        check_shape(max(content.count(b"\n"), content.count(b"\r")), len(names))
+        check_shape(max(scanning.count(content, end) for end in "\n\r"), len(names))
     mark = decimal or _likely_mark(rows[first:], separator)
-    quoted = b'"' in content
-    if quoted and separator != " " and scanning.has_space_before_quote(body):
+    quoted = scanning.holds(content, '"')
+    if quoted and separator != " " and scanning.may_pad_quoted_cells(body, separator):
         body = _without_spaces_before_quotes(body, separator)
     parse = partial(_parse, body, len(names), separator, mark, quoted, ends[first - 1])
-    table = parse(notes)
-    if scanning.may_hold_zero_led_codes(body, separator):
-        table = _with_codes(table, parse)
+    is_short = body.size < _SHORT_COLUMN_BYTES * len(names)
+    table = parse(notes, _likely_types(rows[first:], len(names), mark) if is_short else {})
+    table = _with_codes(table, body, separator, parse)
     table = table.rename_columns(names)
     # Only where there are fewer rows than lines can a quote have swallowed some.
-    if quoted and len(table) != scanning.count_lines(body):
+    if quoted and len(table) != 1 + scanning.count(body[:-1], "\n"):
         _check_quotes(table, separator)
     # Arrow has already found the missing values and the flags among these.
     words = {at for at, column in enumerate(table.columns) if scanning.holds_plain_words(column)}
@@ -73,11 +77,11 @@ def read(
     return cells.to_frame(trimmed)
 
 
-def _as_utf8(content: bytes, encoding: str | None) -> bytes:
-    if encoding is None and content.isascii() and b"\x00" not in content[:4]:
+def _as_utf8(content: pa.Buffer, encoding: str | None) -> pa.Buffer:
+    if encoding is None and scanning.is_ascii(content) and b"\x00" not in bytes(content[:4]):
         return content
     try:
-        text = content.decode(encoding or "utf-8")
+        text = str(content, encoding or "utf-8")
     except LookupError:
         raise DataError(f"There is no encoding {encoding!r}. {_NAME_ENCODING}") from None
     except UnicodeError:
@@ -85,12 +89,12 @@ def _as_utf8(content: bytes, encoding: str | None) -> bytes:
     if "\x00" in text[:4]:
         raise DataError(f"It is not {encoding or 'UTF-8'} text. {_NAME_ENCODING}")
     if encoding is None:
-        return content.removeprefix(codecs.BOM_UTF8)
-    return text.removeprefix("\ufeff").encode()
+        return content[len(codecs.BOM_UTF8) :] if text.startswith("\ufeff") else content
+    return _arrows_own(text.removeprefix("\ufeff").encode())
 
 
-def _lines(content: bytes) -> io.TextIOWrapper:
-    return io.TextIOWrapper(io.BytesIO(content), "utf-8", newline="")
+def _lines(content: pa.Buffer) -> io.TextIOWrapper:
+    return io.TextIOWrapper(pa.BufferReader(content), "utf-8", newline="")
 
 
 def _split(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
@@ -150,19 +154,34 @@ def _likely_mark(rows: list[list[str]], separator: str) -> str | None:
     return "." if "." in spelt.marks or not any("," in cell for cell in doubtful) else None
 
 
-def _without_spaces_before_quotes(body: memoryview, separator: str) -> memoryview:
+def _likely_types(rows: list[list[str]], width: int, mark: str | None) -> dict[str, pa.DataType]:
+    """By position, where a column's first value leaves one type that it can have, or else text."""
+    fraction, types = re.compile(rf"-?\d+[{mark or _NO_MARK}]\d+"), {}
+    whole_rows = (row for row in rows if len(row) == width)
+    for position, column in enumerate(zip(*whole_rows, strict=True)):
+        value = next(filter(layout.is_known, column), "")
+        if fraction.fullmatch(value):
+            types[str(position)] = pa.float64()
+        elif _WORD.fullmatch(value):
+            types[str(position)] = pa.string()
+    return types
+
+
+def _without_spaces_before_quotes(body: pa.Buffer, separator: str) -> pa.Buffer:
     """Arrow takes a quote for one only at the very start of a cell."""
     edge = re.escape(separator) + r"\r\n"
     quoted_cell = rf'(?<![^{edge}]) *("[^"]*(?:""[^"]*)*") *(?![^{edge}])'
-    return memoryview(re.sub(quoted_cell.encode(), rb"\1", bytes(body)))
+    return _arrows_own(re.sub(quoted_cell.encode(), rb"\1", bytes(body)))
 
 
-def _with_codes(table: pa.Table, parse: Callable[[list[str], list[str]], pa.Table]) -> pa.Table:
+def _with_codes(
+    table: pa.Table, body: pa.Buffer, separator: str, parse: Callable[..., pa.Table]
+) -> pa.Table:
     """The table with text in place of each column of numbers that lost a leading zero."""
     numeric = [field.name for field in table.schema if field.type in (pa.int64(), pa.float64())]
-    if not numeric:
+    if not numeric or not scanning.may_hold_zero_led_codes(body, separator):
         return table
-    texts, columns = parse([], numeric), table.columns
+    texts, columns = parse([], {}, numeric), table.columns
     for name, column in zip(numeric, texts.columns, strict=True):
         if pc.any(pc.match_substring_regex(pc.unique(column), cells.ZERO_LED_CODE)).as_py():
             columns[int(name)] = column
@@ -170,17 +189,19 @@ def _with_codes(table: pa.Table, parse: Callable[[list[str], list[str]], pa.Tabl
 
 
 def _parse(
-    body: memoryview,
+    body: pa.Buffer,
     width: int,
     separator: str,
     mark: str | None,
     quoted: bool,
     offset: int,
     notes: list[Note],
+    likely_types: dict[str, pa.DataType],
     only_as_text: Sequence[str] = (),
 ) -> pa.Table:
     """The columns, named by their positions because the header's names may repeat."""
     names = [str(position) for position in range(width)]
+    as_text = dict.fromkeys(only_as_text, pa.string())
     remarks: list[str] = []
     ragged: list[arrow_csv.InvalidRow] = []
 
@@ -194,9 +215,10 @@ def _parse(
         ragged.append(row)
         return "error"
 
-    def read_csv(on_threads: bool) -> pa.Table:
+    def read_csv(is_clean: bool) -> pa.Table:
+        on_threads = is_clean and body.size > _BLOCK_BYTES
         return arrow_csv.read_csv(
-            pa.BufferReader(_arrows_own(body) if on_threads else pa.py_buffer(body)),
+            pa.BufferReader(body),
             read_options=arrow_csv.ReadOptions(
                 column_names=names, use_threads=on_threads, block_size=_BLOCK_BYTES
             ),
@@ -204,12 +226,12 @@ def _parse(
                 delimiter=separator,
                 newlines_in_values=quoted,
                 # Arrow's threads can outlive an error, and would call it while Python shuts down.
-                invalid_row_handler=None if on_threads else judge,
+                invalid_row_handler=None if is_clean else judge,
             ),
             convert_options=arrow_csv.ConvertOptions(
                 check_utf8=False,
                 include_columns=only_as_text,
-                column_types=dict.fromkeys(only_as_text, pa.string()),
+                column_types=(likely_types if is_clean else {}) | as_text,
                 null_values=_MISSING,
                 strings_can_be_null=True,
                 true_values=["TRUE", "True", "true"],
@@ -218,11 +240,10 @@ def _parse(
             ),
         )
 
-    if len(body) > _BLOCK_BYTES:
-        with suppress(pa.ArrowInvalid):  # A large file seldom has a line to judge.
-            return read_csv(on_threads=True)
+    with suppress(pa.ArrowInvalid):  # A file seldom has a line to judge, or belies its first rows.
+        return read_csv(is_clean=True)
     try:
-        table = read_csv(on_threads=False)
+        table = read_csv(is_clean=False)
     except pa.ArrowInvalid as error:
         if "straddl" in str(error):
             raise DataError('A quote (") is never closed. Close or remove it.') from None
@@ -244,7 +265,7 @@ def _parse(
     return table
 
 
-def _arrows_own(body: memoryview) -> pa.Buffer:
+def _arrows_own(body: bytes) -> pa.Buffer:
     """A copy, for a thread that lets go of Python's bytes as Python shuts down aborts it."""
     copy = pa.allocate_buffer(len(body))
     memoryview(copy).cast("B")[:] = body

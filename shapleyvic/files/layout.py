@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from shapleyvic.data.spellings import MISSING_SPELLINGS, UNKNOWN_SPELLINGS
 from shapleyvic.errors import DataError
@@ -22,7 +22,7 @@ def find_header(sample: Sequence[Sequence[str]], notes: list[Note]) -> tuple[int
     rows = {
         position: cells
         for position, row in enumerate(sample)
-        if (cells := {at: cell.strip() for at, cell in enumerate(row) if cell.strip()})
+        if (cells := {at: cell for at, cell in enumerate(map(str.strip, row)) if cell})
     }
     if not rows:
         raise DataError("It is empty.")
@@ -31,7 +31,7 @@ def find_header(sample: Sequence[Sequence[str]], notes: list[Note]) -> tuple[int
     wide = [at for at, cells in rows.items() if len(cells.keys() | {0}) > width / 2]
     later = [rows[at] for at in wide[len(wide) // 2 :]]
     numeric = _number_columns(later)
-    levels = {cell for cells in later for cell in cells.items()}
+    levels = set(chain.from_iterable(cells.items() for cells in later))
 
     def is_heading(cells: dict[int, str]) -> bool:
         """Words above the numbers. A patient's numbers may all be missing, or such as "<5"."""
@@ -66,11 +66,13 @@ def is_known(cell: str) -> bool:
 
 
 def _number_columns(rows: list[dict[int, str]]) -> list[int]:
-    votes: Counter[int] = Counter()
-    for cells in rows[:20]:
+    rows, votes = rows[:20], Counter[int]()
+    distinct = filter(is_known, set(chain.from_iterable(cells.values() for cells in rows)))
+    vote_of = {cell: 1 if ANY_NUMBER.match(cell) else -1 for cell in distinct}
+    for cells in rows:
         for at, cell in cells.items():
-            if is_known(cell):
-                votes[at] += 1 if ANY_NUMBER.match(cell) else -1
+            if cell in vote_of:
+                votes[at] += vote_of[cell]
     return [at for at, vote in votes.items() if vote > 0]
 
 

@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import shutil
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import IO
@@ -17,6 +18,7 @@ from shapleyvic.notes import Note
 
 _TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat", "")
 _PARQUET = (".parquet", ".pq")
+_BLOCK_BYTES = 2**18
 
 
 def read_table(
@@ -95,13 +97,22 @@ def _read(
     if suffix not in (*_TEXT, ".gz"):
         known = [*_TEXT[:2], ".csv.gz", *workbook.SUFFIXES, _PARQUET[0], *labelled.READERS]
         raise DataError(f"Save it as one of {', '.join(known)}.")
-    if suffix != ".gz" and file.seekable():
-        return delimited.read(file.read(), encoding, decimal, notes)
-    stream, blocks = gzip.GzipFile(fileobj=file, mode="rb") if suffix == ".gz" else file, []
-    while block := stream.read(2**26):
-        blocks.append(block)
-        check_bytes(sum(map(len, blocks)))
-    return delimited.read(b"".join(blocks), encoding, decimal, notes)
+    return delimited.read(_content(file, suffix == ".gz"), encoding, decimal, notes)
+
+
+def _content(file: IO[bytes], is_zipped: bool) -> pa.Buffer:
+    """The bytes, straight into Arrow's memory, where its parser needs them."""
+    if file.seekable() and not is_zipped:
+        content = pa.allocate_buffer(file.seek(0, os.SEEK_END))
+        file.seek(0)
+        shutil.copyfileobj(file, writer := pa.FixedSizeBufferWriter(content))
+        return content[: writer.tell()]
+    stream = gzip.GzipFile(fileobj=file, mode="rb") if is_zipped else file
+    growing = pa.BufferOutputStream()
+    while block := stream.read(_BLOCK_BYTES):
+        growing.write(block)
+        check_bytes(growing.tell())
+    return growing.getvalue()
 
 
 def _read_parquet(file: IO[bytes]) -> pd.DataFrame:

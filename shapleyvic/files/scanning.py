@@ -1,43 +1,58 @@
 """Quick looks at raw bytes, by which a clean text file skips the work that an untidy one needs."""
 
-import re
 from collections.abc import Iterator
+from functools import partial
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 
 _BLOCK_BYTES = 2**17  # Small enough for the processor's cache.
+_SPACE, _QUOTE = b' "'
 
 
-def count_lines(body: memoryview) -> int:
-    """The last line need not end in a line break."""
-    blocks = _blocks(np.frombuffer(body, np.uint8)[:-1])
-    return 1 + sum(int(np.count_nonzero(x[:_BLOCK_BYTES] == ord("\n"))) for _, x in blocks)
+def is_ascii(content: pa.Buffer) -> bool:
+    """Whether the bytes need no decoding."""
+    return bool(np.frombuffer(content, np.uint8).max(initial=0) < 128)
 
 
-def has_space_before_quote(body: memoryview) -> bool:
-    """As in `1, "Leeds"`."""
-    blocks = _blocks(np.frombuffer(body, np.uint8))
-    return any(((x[:-1] == ord(" ")) & (x[1:] == ord('"'))).any() for _, x in blocks)
+def holds(content: pa.Buffer, character: str) -> bool:
+    """Whether a character occurs."""
+    return any((block == ord(character)).any() for block in _blocks(content))
 
 
-def may_hold_zero_led_codes(body: memoryview, separator: str) -> bool:
+def count(content: pa.Buffer, character: str) -> int:
+    """How often a character occurs."""
+    return sum(int(np.count_nonzero(block == ord(character))) for block in _blocks(content))
+
+
+def may_pad_quoted_cells(body: pa.Buffer, separator: str) -> bool:
+    """As in `1, "Leeds"`. A quote among words, as in `a "low" dose`, pads no cell."""
+    runs = partial(_runs, body, 3)
+    if not any(((middle == _SPACE) & (after == _QUOTE)).any() for _, middle, after in runs()):
+        return False
+    for before, middle, after in runs():
+        is_space = middle == _SPACE
+        beyond = before[is_space & (after == _QUOTE)], after[is_space & (before == _QUOTE)]
+        if _among(np.concatenate(beyond), separator + "\r\n ").any():
+            return True
+    return False
+
+
+def may_hold_zero_led_codes(body: pa.Buffer, separator: str) -> bool:
     """Whether a cell may start as "0389" does."""
-    if re.match(rb"0\d", body):
-        return True
-    content = np.frombuffer(body, np.uint8)
-    for start, block in _blocks(content):
-        before, first, second = block[:-2], block[1:-1], block[2:]
+    for before, first, second, third in _runs(body, 4):
         # Line ends, the tab, the space and the quote all come before the comma in ASCII.
         if separator == ",":
             found = before <= ord(",")
         else:
-            found = (before <= ord('"')) | (before == ord(separator))
+            found = (before <= _QUOTE) | (before == ord(separator))
         found &= first == ord("0")
         found &= _between(second, "0", "9")
         if found.any():
-            third = content.take(start + 3 + np.flatnonzero(found), mode="clip")
-            if not np.isin(third, list(b"-./:")).all():  # Those are dates and times.
+            found &= before != ord("+")  # as in 1e+05
+            found &= ~_between(third, "-", "/") & (third != ord(":"))  # dates and times
+            if found.any():
                 return True
     return False
 
@@ -49,14 +64,13 @@ def holds_plain_words(column: pa.ChunkedArray) -> bool:
     for chunk in column.chunks:
         _, offsets, letters = chunk.buffers()
         edges = np.frombuffer(offsets, np.int32)[chunk.offset :][: len(chunk) + 1]
-        starts, ends = edges[:-1], edges[1:]
-        if not (filled := ends > starts).all():
-            starts, ends = starts[filled], ends[filled]
-        if len(starts) != len(chunk) - chunk.null_count:
+        if np.count_nonzero(edges[1:] == edges[:-1]) != chunk.null_count:
             return False
-        text = np.frombuffer(letters, np.uint8)
-        lower_case = text.take(starts) | 0x20
-        if not (_between(lower_case, "a", "z") & _between(text.take(ends - 1), "!", "~")).all():
+        # A missing value has no width, so it only repeats an edge of its neighbour.
+        text, edges = np.frombuffer(letters, np.uint8), edges.astype(np.intp)
+        first, last = edges.searchsorted(edges[0], "right"), edges.searchsorted(edges[-1])
+        starts, ends = text.take(edges[:last]), text.take(edges[first:] - 1)
+        if not (_between(starts | 0x20, "a", "z").all() and _between(ends, "!", "~").all()):
             return False
     return True
 
@@ -65,7 +79,24 @@ def _between(characters: np.ndarray, low: str, high: str) -> np.ndarray:
     return characters - np.uint8(ord(low)) <= ord(high) - ord(low)  # Lower ones wrap around.
 
 
-def _blocks(content: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    """Blocks with their starts. They overlap, so that any three bytes in a row share one."""
-    for start in range(0, len(content), _BLOCK_BYTES):
-        yield start, content[start : start + _BLOCK_BYTES + 2]
+def _among(characters: np.ndarray, wanted: str) -> np.ndarray:
+    return np.logical_or.reduce([characters == ord(each) for each in wanted])
+
+
+def _blocks(content: pa.Buffer, overlap: int = 0) -> Iterator[np.ndarray]:
+    characters = np.frombuffer(content, np.uint8)
+    for start in range(0, len(characters), _BLOCK_BYTES):
+        yield characters[start : start + _BLOCK_BYTES + overlap]
+
+
+def _runs(content: pa.Buffer, length: int) -> Iterator[list[np.ndarray]]:
+    """Every run of `length` bytes, as its first bytes, its second ones and so on, block by block.
+
+    A line break is taken to stand before the content, and one after it.
+    """
+    start = b"\n" + bytes(content[:length]) + b"\n" * (content.size < length)
+    end = bytes(content[max(content.size - length, 0) :]) + b"\n"
+    edges = (np.frombuffer(each, np.uint8) for each in (start, end))
+    for block in chain(edges, _blocks(content, length - 1)):
+        n_runs = max(len(block) - length + 1, 0)
+        yield [block[at : at + n_runs] for at in range(length)]

@@ -27,9 +27,10 @@ def trim(table: pa.Table, notes: list[Note]) -> pa.Table:
     n_below_gap = 0
     if all(column.null_count for column in table.columns):
         filled = reduce(pc.or_, map(pc.is_valid, table.columns))
-        table = table.filter(filled)
-        gaps = np.flatnonzero(np.diff(np.flatnonzero(filled.to_numpy())) > 1)
-        n_below_gap = len(table) - 1 - int(gaps[-1]) if len(gaps) else 0
+        if not pc.all(filled).as_py():
+            table = table.filter(filled)
+            gaps = np.flatnonzero(np.diff(np.flatnonzero(filled.to_numpy())) > 1)
+            n_below_gap = len(table) - 1 - int(gaps[-1]) if len(gaps) else 0
     if table.num_columns > 1:
         table = _without_footer(_without_headers(table, notes), n_below_gap, notes)
         table = _without_subtotals(table, notes)
@@ -56,7 +57,10 @@ def _without_headers(table: pa.Table, notes: list[Note]) -> pa.Table:
     named = [(name, column) for name, column in pairs if name.casefold() not in MISSING_SPELLINGS]
     if len(named) < 2 or not all(pa.types.is_string(column.type) for _, column in named):
         return table
-    repeats = reduce(pc.and_, (pc.equal(column, name) for name, column in named))
+    matches = (pc.equal(column, name) for name, column in named)
+    if not pc.any(in_first_column := next(matches)).as_py():
+        return table
+    repeats = reduce(pc.and_, matches, in_first_column)
     return _without(table, repeats, "Rows that repeat the column names", notes)
 
 

@@ -622,3 +622,16 @@ def test_many_blocks_give_the_table_of_one(tmp_path, monkeypatch, ending):
     assert whole.iloc[-1].tolist() == [199, 24.875, "a,\n1", "0199"]
     monkeypatch.setattr("shapleyvic.files.delimited._BLOCK_BYTES", 256)
     pd.testing.assert_frame_equal(sv.read_table(path), whole)
+
+
+def test_a_type_guessed_from_the_first_rows_changes_nothing(read, monkeypatch):
+    rng = np.random.default_rng(0)
+    cells = ["1.5", "2", "NA", "", "unknown", "yes", "true", "False", "inf", "<5", "2020-01-02"]
+    for _ in range(40):
+        first, later = rng.choice(cells, (2, 3))
+        rows = [[n, *(first if n < 110 else later)] for n in range(120)]
+        content = csv(pd.DataFrame(rows, columns=["id", "a", "b", "c"]))
+        monkeypatch.undo()
+        guessed = read(content)
+        monkeypatch.setattr("shapleyvic.files.delimited._SHORT_COLUMN_BYTES", 0)
+        pd.testing.assert_frame_equal(guessed, read(content))
