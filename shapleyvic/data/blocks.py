@@ -49,10 +49,11 @@ class Part:
         return [f"{self.text}[{at + 1}]" for at in range(values.shape[1])], list(values.T)
 
     def _check_finite(self, values: np.ndarray, columns: Mapping[str, np.ndarray]) -> None:
+        if (defined := np.abs(values) < 1e100).all():
+            return
         sources = expressions.columns_in(self.tree)
         present = expressions.evaluate(["missing", *sources], columns) == 0
-        undefined = ~(np.abs(values[present]) < 1e100)
-        if undefined.any():
+        if not defined[present].all():
             raise DataError(
                 f"{self.text} is undefined or infinite for some values of {', '.join(sources)}. "
                 "Correct them, or shift the column, as in log(x + 1)."

@@ -109,7 +109,10 @@ def as_frame(data: Patient) -> pd.DataFrame:
             )
         data = table.to_pandas()
     check_size(len(data), MAX_ROWS, "rows", "Analyse a random sample.")
-    return data.set_axis([str(name) for name in data.columns], axis=1)
+    names = data.columns
+    # A new index of text is slow to make, and slow to find its first name in.
+    is_text = names.dtype == "str" and not names.hasnans and names.name is None
+    return data.set_axis(names if is_text else [str(name) for name in names], axis=1)
 
 
 def as_list(given: Any) -> list[Any]:
@@ -141,7 +144,14 @@ def pick(frame: pd.DataFrame, name: str) -> pd.Series:
 def recode(codes: np.ndarray, replacements: ArrayLike) -> np.ndarray:
     """Replace each level's code; missing values stay missing."""
     table = np.append(np.asarray(replacements, dtype=float), np.nan)
-    return table[np.where(np.isnan(codes), -1, codes).astype(np.intp)]
+    return table.take(np.where(np.isnan(codes), -1, codes).astype(np.intp))
+
+
+def as_floats(numbers: pd.Series) -> np.ndarray:
+    """A column of numbers or flags, with NaN where a value is missing."""
+    if isinstance(numbers.dtype, np.dtype) and numbers.dtype.kind in "iub":
+        return numbers.to_numpy(float)  # They lack no value, but pandas would look for one.
+    return numbers.to_numpy(float, na_value=np.nan)
 
 
 def unboxed(series: pd.Series) -> pd.Series:
@@ -175,7 +185,7 @@ def read_column(
             "Turn it into plain numbers, such as days since baseline, or leave it out."
         )
     if series.dtype.kind in ("iufb" if categorical is False else "iuf") and not categorical:
-        values = series.to_numpy(dtype=float, na_value=np.nan)
+        values = as_floats(series)
         return _finite(Column(name, as_typed(values) if series.dtype.kind == "f" else values))
     factor = _read_factor(series, known)
     if categorical or (categorical is None and isinstance(dtype, pd.CategoricalDtype)):
@@ -218,9 +228,10 @@ def _read_factor(series: pd.Series, known: Sequence[str]) -> Column:
             f"Column {name!r} holds lists or series. Give each cell one value, or use a "
             "SeriesClassifier."
         )
-    declared = isinstance(series.dtype, pd.CategoricalDtype)
-    if declared:
-        codes, raw = series.cat.codes.to_numpy(), series.cat.categories
+    cells = series.array
+    declared = isinstance(cells, pd.Categorical)
+    if isinstance(cells, pd.Categorical):
+        codes, raw = cells.codes.astype(np.intp), cells.categories
     else:
         try:
             codes, raw = pd.factorize(series)
@@ -228,7 +239,7 @@ def _read_factor(series: pd.Series, known: Sequence[str]) -> Column:
             raise DataError(
                 f"Column {name!r} holds lists or other containers. Give each cell one value."
             ) from error
-    counts = np.bincount(codes[codes >= 0], minlength=len(raw))
+    counts = np.bincount(codes + 1, minlength=len(raw) + 1)[1:].tolist()
     labels = [label_of(value) for value in raw.tolist()]
     blanks = MISSING_SPELLINGS - {level.casefold() for level in known}
     if not DASHES.isdisjoint(labels) and any(re.match(PLUS_SIGN, x) for x in (*labels, *known)):
@@ -254,9 +265,9 @@ def _read_factor(series: pd.Series, known: Sequence[str]) -> Column:
         notes.append(_missing_note(name, absent))
     return Column(
         name,
-        new_codes[codes],
+        new_codes.take(codes),
         tuple(levels[position] for position in order),
-        ordered=declared and series.cat.ordered,
+        ordered=isinstance(cells, pd.Categorical) and bool(cells.ordered),
         notes=tuple(notes),
     )
 

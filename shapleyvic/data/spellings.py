@@ -63,10 +63,12 @@ def label_key(value: object) -> str:
 def match_labels(labels: Iterable[object], levels: Sequence[str]) -> np.ndarray:
     """Each label's position in `levels`, by exact spelling or else by key; -1 if absent."""
     exact = {level: position for position, level in enumerate(levels)}
+    texts = [label_of(label) for label in labels]
     loose: dict[str, int] = {}
-    for position, key in enumerate(map(label_key, levels)):
-        loose[key] = -1 if key in loose else position
-    found = [exact.get(label_of(label), loose.get(label_key(label), -1)) for label in labels]
+    if not all(text in exact for text in texts):
+        for position, key in enumerate(map(label_key, levels)):
+            loose[key] = -1 if key in loose else position
+    found = [exact[x] if x in exact else loose.get(label_key(x), -1) for x in texts]
     return np.array(found, dtype=int)
 
 

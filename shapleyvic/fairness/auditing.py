@@ -31,6 +31,7 @@ from shapleyvic.models import evaluation, overlap
 from shapleyvic.models.adapting import as_predictor, shared_outcome
 from shapleyvic.models.predictor import Event, Model, require_event_by
 from shapleyvic.notes import Names, Note, with_notes
+from shapleyvic.parallel import serial_blas
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -84,6 +85,7 @@ class Audit:
         return with_notes(parts, self.notes)
 
 
+@serial_blas()
 def audit(
     model: Model,
     data: TableLike,

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from shapleyvic.data.columns import as_floats
 from shapleyvic.models.predictor import Predictor
 from shapleyvic.notes import Note
 
@@ -59,7 +60,7 @@ def _fingerprints(frame: pd.DataFrame, names: list[str]) -> np.ndarray:
     """A hash of each row's numbers."""
     hashes = np.zeros(len(frame), np.uint64)
     for name in names:
-        hashes ^= frame[name].array.to_numpy(float, na_value=np.nan).view(np.uint64)
+        hashes ^= as_floats(frame[name]).view(np.uint64)
         hashes ^= hashes >> np.uint64(32)
         hashes *= np.uint64(0x9E3779B97F4A7C15)
     return hashes

@@ -31,6 +31,7 @@ from shapleyvic.models.predictor import (
     require_event_by,
 )
 from shapleyvic.notes import Note, with_notes
+from shapleyvic.parallel import serial_blas
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -116,6 +117,7 @@ class Comparison:
         return with_notes(parts, self.notes)
 
 
+@serial_blas()
 def compare(
     models: Mapping[str, Model] | Sequence[Model] | Model,
     test: TableLike,
