@@ -75,7 +75,8 @@ def seeds(problem: Problem, region: Region, n: int) -> np.ndarray:
 
 def _distinct(points: np.ndarray) -> np.ndarray:
     rows = np.ascontiguousarray(points).view(f"V{points.itemsize * points.shape[1]}").ravel()
-    return points[np.sort(np.unique(rows, return_index=True)[1])]
+    kept = bytearray().join(dict.fromkeys(rows.tolist()))
+    return np.frombuffer(kept, points.dtype).reshape(-1, points.shape[1])
 
 
 def _parents(region: Region, pool: np.ndarray, cost: np.ndarray, gap: np.ndarray) -> np.ndarray:
@@ -93,19 +94,13 @@ def _recombine(region: Region, parents: np.ndarray, n: int, rng: np.random.Gener
     """Children that differ from a parent in about two variables."""
     mothers, fathers = parents[rng.integers(len(parents), size=(2, n))]
     luck = rng.random(mothers.shape) * max(region.free.sum(), 3)
-    scale = np.where(region.space.nominal, 1, np.exp(0.4 * rng.standard_normal(mothers.shape)))
+    scale = np.exp(0.4 * ~region.space.nominal * rng.standard_normal(mothers.shape))
     fresh = region.draw(n, rng)
     nudge = np.where(region.space.nominal, 1, rng.random(mothers.shape) ** 2)
-    return np.select(
-        [luck < 0.6, luck < 1.2, luck < 1.6, luck < 2.2],
-        [
-            fathers,
-            mothers + nudge * (fresh - mothers),
-            region.own,
-            region.own + scale * (mothers - region.own),
-        ],
-        mothers,
-    )
+    children = np.where(luck < 2.2, region.own + scale * (mothers - region.own), mothers)
+    children = np.where(luck < 1.6, region.own, children)
+    children = np.where(luck < 1.2, mothers + nudge * (fresh - mothers), children)
+    return np.where(luck < 0.6, fathers, children)
 
 
 def _rescale(region: Region, points: np.ndarray, distance: np.ndarray) -> np.ndarray:

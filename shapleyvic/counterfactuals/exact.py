@@ -48,15 +48,20 @@ def search(problem: Problem, n: int, or_descend: bool = False) -> Search[Finding
             "the log-odds, as in a logistic regression without interactions. Use method='descent'."
         )
     space, own, target = problem.region.space, problem.region.own, problem.target
-    owner = np.repeat(effects.variables, np.diff(effects.starts))
-    cost = np.minimum(np.abs(effects.values - own[owner]), space.cap[owner]) * space.weight[owner]
+    sizes = np.diff(effects.starts)
+
+    def by_option(by_variable: np.ndarray) -> np.ndarray:
+        return by_variable[effects.variables].repeat(sizes)
+
+    moves = np.abs(effects.values - by_option(own))
+    cost = np.minimum(moves, by_option(space.cap)) * by_option(space.weight)
     sign, edge = (-1, target.high - 2e-9) if problem.risk > target.low else (1, target.low + 2e-9)
     need = max(sign * (problem.linear(edge) - problem.linear(problem.risk)), 0) + 1e-9
     method, notes = "exact", set()
 
     def solve(region: Region) -> Search[np.ndarray | None]:
         nonlocal method
-        gain = sign * effects.shifts * region.free[owner]
+        gain = effects.shifts * by_option(sign * region.free)
         choice, proved = cheapest(cost, gain, effects.starts, need, problem.sparse)
         if not proved:
             notes.add(_NEAR_TIES)
@@ -64,8 +69,8 @@ def search(problem: Problem, n: int, or_descend: bool = False) -> Search[Finding
             if region is problem.region:
                 yield _farthest(own, effects, gain)[None]  # The reason will quote its risk.
             return None
-        answer, taken = own.copy(), choice[choice >= 0]
-        answer[owner[taken]] = effects.values[taken]
+        answer, changed = own.copy(), choice >= 0
+        answer[effects.variables[changed]] = effects.values[choice[changed]]
         if target.gap((yield answer[None]))[0] <= 0:
             return answer
         # The cheapest change has jumped over a narrow target.

@@ -73,7 +73,7 @@ def _efficient(
         size += 1
         useful = starts[group] + np.flatnonzero(gain[starts[group] : starts[group + 1]] > 0)
         most = 0.0
-        for option in useful[np.argsort(cost[useful], kind="mergesort")]:
+        for option in _by_cost(useful, cost):
             if gain[option] > most:
                 if most > 0 and cost[option] == cost[kept[size - 1]]:
                     size -= 1
@@ -81,6 +81,19 @@ def _efficient(
                 size += 1
         kept_starts[group + 1] = size
     return kept[:size], kept_starts
+
+
+@jit
+def _by_cost(options: np.ndarray, cost: np.ndarray) -> np.ndarray:
+    """The cheapest first. A number that helps one way only has them in order, or in reverse."""
+    n_falls = 0
+    for i in range(1, len(options)):
+        n_falls += cost[options[i]] < cost[options[i - 1]]
+    if n_falls == 0:
+        return options
+    if n_falls == len(options) - 1:
+        return options[::-1].copy()
+    return options[np.argsort(cost[options], kind="mergesort")]
 
 
 @jit

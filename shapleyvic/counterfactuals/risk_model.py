@@ -196,7 +196,8 @@ def _read(table: pd.DataFrame, predictor: Predictor, rules: Rules) -> tuple[Spac
     columns = {name: pick(table, name) for name in predictor.columns}
     factors = frozenset(predictor.factors)
     if (regression := regression_of(predictor)) is None:
-        factors = frozenset(name for name in factors if columns[name].nunique() > 2)
+        coded = (name for name in factors if columns[name].dtype.kind in "iuf")
+        factors = frozenset(name for name in coded if columns[name].nunique() > 2)
     else:
         for source in regression.encoder.inputs:
             if source.levels is not None or columns[source.name].dtype.kind not in "iuf":

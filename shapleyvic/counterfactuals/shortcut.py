@@ -140,12 +140,13 @@ def _final(model: Any, is_event: np.ndarray) -> FromPoints:
         sign = 1 if event else -1
         return lambda x: expit(sign * (x @ model.coef_[0] + model.intercept_[0]))
     if len(is_event) == 2 and kind in ("RandomForestClassifier", "ExtraTreesClassifier"):
-        trees = [(each.tree_.apply, each.tree_.value[:, 0, event]) for each in model.estimators_]
+        fitted = (each.tree_ for each in model.estimators_)
+        trees = [(tree.apply, tree.value[:, 0, event].copy()) for tree in fitted]
 
         def mean_of_trees(x: np.ndarray) -> np.ndarray:
             x, total = np.ascontiguousarray(x, np.float32), np.zeros(len(x))
             for leaves, risks in trees:
-                total += risks[leaves(x)]
+                total += risks.take(leaves(x))
             return total / len(trees)
 
         return mean_of_trees
