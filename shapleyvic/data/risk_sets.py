@@ -21,7 +21,11 @@ class Steps:
     def of(cls, sample: Sample) -> Self:
         """The times at which these rows have events."""
         assert sample.time is not None
-        keys = np.unique(_keys(strata_of(sample), sample.time)[sample.y * sample.weights > 0])
+        has_event = sample.y * sample.weights > 0
+        if sample.baselines is None:  # real numbers are much quicker to sort
+            times = np.unique(sample.time[has_event])
+            return cls(np.zeros(len(times), int), times.astype(float))
+        keys = np.unique(_keys(strata_of(sample), sample.time)[has_event])
         return cls(keys.real.astype(int), keys.imag.copy())
 
     def __len__(self) -> int:
@@ -30,7 +34,7 @@ class Steps:
     def until(self, strata: np.ndarray, time: np.ndarray | float) -> np.ndarray:
         """How many steps lie in earlier strata, or in these up to and including a time."""
         if not (self.strata.any() or strata.any()):  # real numbers are much quicker to search
-            return self.times.searchsorted(np.broadcast_arrays(strata, time)[1], "right")
+            return _places(self.times, np.broadcast_arrays(strata, time)[1])
         return _keys(self.strata, self.times).searchsorted(_keys(strata, time), "right")
 
     def spans(self, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
@@ -50,14 +54,13 @@ class Steps:
         _, firsts, lengths = np.unique(self.strata, return_index=True, return_counts=True)
         return [firsts[lengths == n, None] + np.arange(n) for n in np.unique(lengths)]
 
-    def accumulate(self, values: np.ndarray, backwards: bool = False) -> np.ndarray:
+    def accumulate(self, values: np.ndarray) -> np.ndarray:
         """Running sums along the last axis, which start afresh in each stratum."""
-        way = -1 if backwards else 1
         if self.strata[0] == self.strata[-1]:
-            return np.cumsum(values[..., ::way], axis=-1)[..., ::way]
+            return np.cumsum(values, axis=-1)
         sums = np.empty_like(values)
         for run in self._runs:
-            sums[..., run[:, ::way]] = np.cumsum(values.take(run[:, ::way], axis=-1), axis=-1)
+            sums[..., run] = np.cumsum(values.take(run, axis=-1), axis=-1)
         return sums
 
     def totals(self, values: np.ndarray) -> np.ndarray:
@@ -97,6 +100,13 @@ def nelson_aalen(sample: Sample) -> np.ndarray:
     steps = Steps.of(sample)
     (start, stop), totals = steps.spans(sample), np.append(0, hazard_steps(sample, steps)).cumsum()
     return np.asarray(totals[stop] - totals[start])
+
+
+def _places(ordered: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """How many of the `ordered` are at most each value. Sorted, values are found far sooner."""
+    order, places = np.argsort(values, axis=None), np.empty(values.size, np.intp)
+    places[order] = ordered.searchsorted(values.take(order), "right")
+    return places.reshape(values.shape)
 
 
 def _keys(strata: np.ndarray, time: np.ndarray | float) -> np.ndarray:

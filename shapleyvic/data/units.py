@@ -6,6 +6,8 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
+from shapleyvic.data.tiles import cross_products
+
 
 @dataclass(frozen=True, eq=False)
 class Units:
@@ -54,8 +56,15 @@ class Units:
         sizes = self.stratum_sizes
         return sizes / np.where(sizes > 1, sizes - 1, sizes)
 
+    @cached_property
+    def are_rows(self) -> bool:
+        """Whether each unit is the row of the same number."""
+        return np.array_equal(self.of_row, np.arange(len(self.of_row)))
+
     def totals(self, values: np.ndarray) -> np.ndarray:
         """(units, k) weighted sums of (rows, k) values."""
+        if self.are_rows:
+            return values * self.row_weights[:, None]
         return sum_by(self.of_row, self.row_weights, values)
 
     def deviations(self, values: np.ndarray) -> np.ndarray:
@@ -64,13 +73,20 @@ class Units:
         A unit that a subset of the rows has left alone in its stratum is set against zero.
         """
         totals, sizes = self.totals(values), self.stratum_sizes
-        means = sum_by(self.strata, self.copies, totals) * ((sizes > 1) / sizes)[:, None]
-        return totals - means[self.strata]
+        shares = (sizes > 1) / sizes
+        if len(sizes) == 1:
+            totals -= self.copies @ totals * shares
+        else:
+            totals -= (sum_by(self.strata, self.copies, totals) * shares[:, None])[self.strata]
+        return totals
 
     def covariance(self, values: np.ndarray) -> np.ndarray:
         """The covariance of the weighted sum of (rows, k) values, as in R's `survey::svytotal`."""
-        deviations = self.deviations(values)
-        return (deviations.T * (self.copies * self.inflation[self.strata])) @ deviations
+        return self.spread(self.deviations(values))
+
+    def spread(self, deviations: np.ndarray) -> np.ndarray:
+        """That covariance, from the units' `deviations`."""
+        return cross_products(deviations, self.copies * self.inflation[self.strata])
 
 
 def sum_by(codes: np.ndarray, weights: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -11,11 +11,11 @@ from scipy.special import expit, logit
 
 from shapleyvic import metrics, parallel
 from shapleyvic.data.design import Design
+from shapleyvic.data.tiles import with_intercept
 from shapleyvic.data.units import sum_by
 from shapleyvic.ensembles.ensemble import Ensemble
 from shapleyvic.errors import DataError, warn
 from shapleyvic.families.family import with_exact_ties
-from shapleyvic.families.likelihood import with_intercept
 from shapleyvic.models.adapting import as_predictor
 from shapleyvic.models.predictor import Event, Model, Predictor, RegressionPredictor, with_event
 from shapleyvic.models.regression import Regression

@@ -37,13 +37,21 @@ class Screen:
         return self.optimum.deviance + on_few - self.at_optimum + lacking
 
 
+def _derivatives(likelihood: Likelihood, optimum: Fit) -> tuple[np.ndarray, np.ndarray]:
+    """The score and information at the optimum, which a fit without a penalty already holds."""
+    if optimum.penalty:
+        return likelihood.derivatives(optimum.params)
+    information = optimum.dispersion * np.linalg.inv(optimum.inverse_information)
+    return np.zeros(len(information)), information
+
+
 def screen_for(likelihood: Likelihood, optimum: Fit, draws: np.ndarray) -> Screen | None:
     """The smallest screen that judges some typical `draws` as all rows do, if one does."""
     sizes = [size for size in _SIZES if size * _LEAST_THINNING <= len(likelihood.design.y)]
     if not sizes or likelihood.is_quadratic:
         return None
     thinning = Thinning(likelihood.design, (draws - optimum.params)[:, likelihood.n_leading :])
-    score, information = likelihood.derivatives(optimum.params)
+    score, information = _derivatives(likelihood, optimum)
     excess = objective(likelihood, optimum).deviances(draws) - optimum.deviance
     possible = np.isfinite(excess)
     for size in sizes:

@@ -1,6 +1,5 @@
 """Logistic regression, and Firth's penalty for it."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,10 +10,14 @@ from shapleyvic import metrics
 from shapleyvic.data.design import Design
 from shapleyvic.data.outcome import Outcome
 from shapleyvic.data.sample import Sample
-from shapleyvic.families.determinants import SETS_AT_ONCE, Determinants, log_determinant
+from shapleyvic.data.tiles import runs, with_intercept
 from shapleyvic.families.events import event_outcome
 from shapleyvic.families.family import Coding, Family, Loss, with_exact_ties
-from shapleyvic.families.likelihood import Likelihood, Penalised, weighted_gram, with_intercept
+from shapleyvic.families.likelihood import Likelihood, Penalised
+from shapleyvic.families.products import log_determinant
+
+_FEWEST_TOGETHER = 16  # models whose penalties are sooner found together than one by one
+_MOST_GRAM_CELLS = 8_000_000  # 64 MB, for the models taken together
 
 
 class Binary(Family):
@@ -85,7 +88,7 @@ class LogisticLikelihood(Likelihood):
 
     def derivatives(self, params: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         risk, variance = self.risks(params)
-        return self._score(risk), weighted_gram(self.design.x, self.design.weights * variance)
+        return self._score(risk), self.products.gram(self.design.weights * variance)
 
     def score(self, params: np.ndarray) -> np.ndarray:
         return self._score(self.risks(params)[0])
@@ -95,16 +98,14 @@ class LogisticLikelihood(Likelihood):
         return np.append(residual.sum(), residual @ self.design.x)
 
     def row_scores(self, params: np.ndarray) -> np.ndarray:
-        return with_intercept(self.design.x) * (self.design.y - self.risks(params)[0])[:, None]
+        return with_intercept(self.design.x, self.design.y - self.risks(params)[0])
 
     def information_root(self, params: np.ndarray) -> np.ndarray:
-        return with_intercept(self.design.x) * np.sqrt(self.risks(params)[1])[:, None]
+        return with_intercept(self.design.x, np.sqrt(self.risks(params)[1]))
 
     def reach(self, covariance: np.ndarray) -> float:
         """The largest standard error of a row's linear predictor (Bach 2010)."""
-        x = self.design.x
-        spread = np.einsum("ij,ij->i", x @ covariance[1:, 1:] + 2 * covariance[0, 1:], x)
-        return float(np.sqrt(spread.max() + covariance[0, 0]))
+        return float(np.sqrt(self.products.variances(covariance).max()))
 
     def deviances(self, params: np.ndarray) -> np.ndarray:
         total = np.zeros(len(params))
@@ -129,34 +130,42 @@ class Firth(Penalised):
     name = "Firth's penalty"
     plain: LogisticLikelihood
 
+    def __init__(self, plain: LogisticLikelihood) -> None:
+        super().__init__(plain)
+        self._latest = np.empty(0), np.empty(0)  # parameters, and their information
+
     def derivatives(self, params: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        x, y, weights = self.plain.design.x, self.plain.design.y, self.plain.design.weights
+        design, products = self.plain.design, self.plain.products
         risk, variance = self.plain.risks(params)
-        covariance = np.linalg.inv(weighted_gram(x, weights * variance))
-        spread = np.einsum("ij,ij->i", x @ covariance[1:, 1:] + 2 * covariance[0, 1:], x)
-        leverage = variance * np.maximum(spread + covariance[0, 0], 0)
-        residual = weights * (y - risk + leverage * (0.5 - risk))
-        step_matrix = weighted_gram(x, weights * variance * (1 + leverage))
-        return np.append(residual.sum(), residual @ x), step_matrix
+        covariance = np.linalg.inv(self.information(params))
+        leverage = variance * np.maximum(products.variances(covariance), 0)
+        residual = design.weights * (design.y - risk + leverage * (0.5 - risk))
+        step_matrix = products.gram(design.weights * variance * (1 + leverage))
+        return np.append(residual.sum(), residual @ design.x), step_matrix
 
     def information(self, params: np.ndarray) -> np.ndarray:
-        design = self.plain.design
-        return weighted_gram(design.x, design.weights * self.plain.risks(params)[1])
+        """The last is remembered: a step that the deviance accepts needs it for its derivatives."""
+        known, information = self._latest
+        if not np.array_equal(known, params):
+            plain = self.plain
+            information = plain.products.gram(plain.design.weights * plain.risks(params)[1])
+            self._latest = params.copy(), information
+        return information
 
     def deviances(self, params: np.ndarray) -> np.ndarray:
-        if len(params) < SETS_AT_ONCE // 2:
+        if len(params) < _FEWEST_TOGETHER:
             penalties = [log_determinant(self.information(model)) for model in params]
         else:
-            runs = np.split(params, range(SETS_AT_ONCE, len(params), SETS_AT_ONCE))
-            penalties = [x for run in runs for x in self._determinants.logs(self._weights(run))]
+            together = max(_MOST_GRAM_CELLS // params.shape[1] ** 2, _FEWEST_TOGETHER)
+            sets = (self._weights(params[run]) for run in runs(len(params), length=together))
+            penalties = [x for each in sets for x in self.plain.products.log_determinants(each)]
         return self.plain.deviances(params) - penalties
-
-    @cached_property
-    def _determinants(self) -> Determinants:
-        return Determinants(self.plain.design.x)
 
     def _weights(self, params: np.ndarray) -> np.ndarray:
         """(rows, models): each row's weight in the information."""
         design = self.plain.design
-        odds = np.exp(-np.abs(design.x @ params[:, 1:].T + params[:, 0]))
-        return odds / (1 + odds) ** 2 * design.weights[:, None]
+        weights = np.empty((len(design.y), len(params)))
+        for rows, eta in self.plain.tiles(params):
+            odds = np.exp(-np.abs(eta + params[:, :1]))
+            weights[rows] = (odds / (1 + odds) ** 2 * design.weights[rows]).T
+        return weights

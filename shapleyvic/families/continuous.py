@@ -10,9 +10,10 @@ from shapleyvic import metrics
 from shapleyvic.data.design import Design
 from shapleyvic.data.outcome import Outcome
 from shapleyvic.data.sample import Sample
+from shapleyvic.data.tiles import weighted_gram, with_intercept
 from shapleyvic.errors import DataError
 from shapleyvic.families.family import Coding, Family, Loss
-from shapleyvic.families.likelihood import Likelihood, weighted_gram, with_intercept
+from shapleyvic.families.likelihood import Likelihood
 
 _SIMULATED_SD = 2.0  # close to the logistic distribution's, so that effects are as hard to find
 
@@ -96,8 +97,8 @@ class LeastSquares(Likelihood):
         return gram @ (best - params), gram
 
     def row_scores(self, params: np.ndarray) -> np.ndarray:
-        x = with_intercept(self.design.x)
-        return x * (self.design.y - x @ params)[:, None]
+        x = self.design.x
+        return with_intercept(x, self.design.y - params[0] - x @ params[1:])
 
     def information_root(self, params: np.ndarray) -> np.ndarray:
         return with_intercept(self.design.x)

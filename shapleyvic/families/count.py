@@ -15,8 +15,9 @@ from shapleyvic import metrics
 from shapleyvic.data.design import Design
 from shapleyvic.data.outcome import Outcome
 from shapleyvic.data.sample import Sample
+from shapleyvic.data.tiles import with_intercept
 from shapleyvic.families.family import Coding, Family, Loss, with_exact_ties
-from shapleyvic.families.likelihood import Likelihood, weighted_gram, with_intercept
+from shapleyvic.families.likelihood import Likelihood
 from shapleyvic.notes import Names, Note
 
 _SKEWED = 1.0  # the usual mark of a highly skewed distribution (Bulmer 1979)
@@ -123,7 +124,7 @@ class PoissonLikelihood(Likelihood):
 
     def derivatives(self, params: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         means = self.means(params)
-        return self._score(means), weighted_gram(self.design.x, self.design.weights * means)
+        return self._score(means), self.products.gram(self.design.weights * means)
 
     def score(self, params: np.ndarray) -> np.ndarray:
         return self._score(self.means(params))
@@ -133,10 +134,10 @@ class PoissonLikelihood(Likelihood):
         return np.append(residual.sum(), residual @ self.design.x)
 
     def row_scores(self, params: np.ndarray) -> np.ndarray:
-        return with_intercept(self.design.x) * (self.design.y - self.means(params))[:, None]
+        return with_intercept(self.design.x, self.design.y - self.means(params))
 
     def information_root(self, params: np.ndarray) -> np.ndarray:
-        return with_intercept(self.design.x) * np.sqrt(self.means(params))[:, None]
+        return with_intercept(self.design.x, np.sqrt(self.means(params)))
 
     def deviances(self, params: np.ndarray) -> np.ndarray:
         constant, totals = self._linear_part

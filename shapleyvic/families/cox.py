@@ -13,10 +13,11 @@ from shapleyvic.data.outcome import Outcome
 from shapleyvic.data.risk_sets import Steps, strata_of
 from shapleyvic.data.sample import Sample
 from shapleyvic.errors import DataError, listing
+from shapleyvic.families.at_risk import AtRisk
 from shapleyvic.families.baseline import Hazard
 from shapleyvic.families.events import competing_events, event_outcome
 from shapleyvic.families.family import Coding, Family, Loss
-from shapleyvic.families.likelihood import Likelihood, weighted_gram
+from shapleyvic.families.likelihood import Likelihood
 
 _BLOCK_CELLS = 65_536  # a block of hazards stays in the processor's cache
 _ROUNDING = 1e-11
@@ -103,10 +104,7 @@ class PartialLikelihood(Likelihood):
         repeats = self.design.y * self.design.sample.frequencies
         check_size(repeats.sum(), MAX_ROWS, "events", "Use a sample.")
         numbers = np.arange(len(self.steps))
-        self.first_at_risk = np.searchsorted(self.stop, numbers + 1)
-        late = np.flatnonzero(self.start)
-        self.late = late[np.argsort(self.start[late], kind="stable")]
-        self.last_missed, self.first_late = np.unique(self.start[self.late] - 1, return_index=True)
+        self.at_risk = AtRisk(self.steps, self.start, self.stop)
         self.dead = np.flatnonzero(deaths)
         self.first_dead = np.searchsorted(self.stop[self.dead], numbers + 1)
         self.n_dead = np.add.reduceat(repeats[self.dead], self.first_dead).round().astype(int)
@@ -134,22 +132,19 @@ class PartialLikelihood(Likelihood):
         eta = params @ self.design.x.T
         top = eta.max(axis=1, keepdims=True)
         eta -= top
-        return np.exp(eta, out=eta) * self.design.weights, top
+        np.exp(eta, out=eta)
+        eta *= self.design.weights
+        return eta, top
 
-    def _at_risk(self, values: np.ndarray) -> np.ndarray:
-        """Sums over the rows at risk at each event time, along the last axis."""
-        between = np.add.reduceat(values, self.first_at_risk, axis=-1)
-        if len(self.late):
-            entering = np.add.reduceat(values.take(self.late, axis=-1), self.first_late, axis=-1)
-            between[..., self.last_missed] -= entering
-        return self.steps.accumulate(between, backwards=True)
-
-    def _efron(self, values: np.ndarray) -> np.ndarray:
-        """Sums over each death's risk set."""
-        at_risk = self._at_risk(values)
-        if not self.gone.any():
+    def _efron(self, values: np.ndarray, factors: np.ndarray | None = None) -> np.ndarray:
+        """Sums over each death's risk set, along the last axis, with any factors on the rows."""
+        at_risk = self.at_risk.sums(values, factors)
+        if len(self.step) == len(self.steps):
             return at_risk
-        tied = np.add.reduceat(values.take(self.dead, axis=-1), self.first_dead, axis=-1)
+        of_dead = values.take(self.dead, axis=-1)
+        if factors is not None:
+            of_dead *= factors[self.dead]
+        tied = np.add.reduceat(of_dead, self.first_dead, axis=-1)
         return at_risk.take(self.step, axis=-1) - self.gone * tied.take(self.step, axis=-1)
 
     def deviances(self, params: np.ndarray) -> np.ndarray:
@@ -173,8 +168,9 @@ class PartialLikelihood(Likelihood):
         hazards = self._hazards(params[None])[0][0]
         risk_sets = self._efron(hazards)
         expected = hazards * self._while_at_risk(1 / risk_sets)
-        means = self._efron(x.T * hazards) * (np.sqrt(self.mass) / risk_sets)
-        squares = weighted_gram(x, expected)[1:, 1:]
+        means = self._efron(x.T, hazards)
+        means *= np.sqrt(self.mass) / risk_sets
+        squares = self.products.gram(expected)[1:, 1:]
         information = squares - means @ means.T
         if not params.any():
             # A term that never differs within a risk set leaves only rounding, which must not fit.
@@ -194,7 +190,7 @@ class PartialLikelihood(Likelihood):
         risk_sets = self._efron(hazards)
         exposure, relative = self._while_at_risk(1 / risk_sets), hazards / self.design.weights
         scores = np.empty(x.shape, order="F")
-        for at, means in enumerate(self._efron(x.T * hazards) / risk_sets):
+        for at, means in enumerate(self._efron(x.T, hazards) / risk_sets):
             at_own_time = np.append(0, np.bincount(self.step, means) / self.n_dead)
             expected = x[:, at] * exposure - self._while_at_risk(means / risk_sets)
             scores[:, at] = y * (x[:, at] - at_own_time[self.stop]) - relative * expected
@@ -208,8 +204,7 @@ class PartialLikelihood(Likelihood):
 
     def reach(self, covariance: np.ndarray) -> float:
         """As for logistic regression, but of the difference between two rows."""
-        x = self.design.x
-        return float(2 * np.sqrt(np.einsum("ij,ij->i", x @ covariance, x).max()))
+        return float(2 * np.sqrt(self.products.variances(np.pad(covariance, (1, 0))).max()))
 
     def hazard(self, params: np.ndarray) -> Hazard:
         """One model's baseline, with Efron's handling of ties as in R's `survfit`."""
@@ -232,7 +227,7 @@ class PartialLikelihood(Likelihood):
         A row that is not `exposed` gets its stratum's next step, or else the one before.
         """
         hazards, top = self._hazards(params)
-        steps = self.weight_dead / np.maximum(self._at_risk(hazards), 1e-300)
+        steps = self.weight_dead / np.maximum(self.at_risk.sums(hazards), 1e-300)
         totals, (start, stop) = self.steps.totals(steps), self.steps.spans(sample)
         has_next = np.append(self.steps.strata, -1)[start] == strata_of(sample)
         start = np.where(has_next, start, np.maximum(start - 1, 0))

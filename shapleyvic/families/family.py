@@ -107,7 +107,8 @@ class Family(ABC):
 
     def for_slopes(self, matrix: np.ndarray) -> np.ndarray:
         """A matrix that acts on columns, made to act on each linear predictor's slopes alike."""
-        return np.kron(matrix, np.eye(self.outcome.n_linear))
+        size = self.outcome.n_linear
+        return matrix.copy() if size == 1 else np.kron(matrix, np.eye(size))
 
     def sums(self, x: np.ndarray, slopes: np.ndarray) -> np.ndarray:
         """The sums of the slopes' terms: (rows,) for one model, or (rows, models)."""

@@ -2,11 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
 from shapleyvic.data.design import Design
+from shapleyvic.data.tiles import weighted_gram as weighted_gram
+from shapleyvic.families.products import Products
 
 _TILE_CELLS = 32_768  # a tile of linear predictors stays in the processor's cache
 
@@ -24,6 +27,11 @@ class Likelihood(ABC):
 
     def __init__(self, design: Design, n_leading: int) -> None:
         self.design, self.n_leading = design, n_leading
+
+    @cached_property
+    def products(self) -> Products:
+        """The weighted cross-products of the design."""
+        return Products(self.design.x)
 
     @property
     def needs_sandwich(self) -> bool:
@@ -135,20 +143,3 @@ class Ridge(Penalised):
 
     def deviances(self, params: np.ndarray) -> np.ndarray:
         return self.plain.deviances(params) + params**2 @ self.precision
-
-
-def with_intercept(x: np.ndarray) -> np.ndarray:
-    """`[1, x]`."""
-    return np.column_stack([np.ones(len(x)), x])
-
-
-def weighted_gram(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """`X'WX` for `X = [1, x]`, without a copy of the whole design."""
-    gram = np.zeros((x.shape[1] + 1, x.shape[1] + 1))
-    for start in range(0, len(x), 4096):
-        root = np.sqrt(weights[start : start + 4096])
-        scaled = np.empty((len(gram), len(root)))
-        scaled[0] = root
-        np.multiply(x[start : start + 4096].T, root, out=scaled[1:])
-        gram += scaled @ scaled.T
-    return gram

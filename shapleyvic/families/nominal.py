@@ -14,10 +14,11 @@ from shapleyvic.data.design import Design
 from shapleyvic.data.outcome import Outcome
 from shapleyvic.data.sample import Sample
 from shapleyvic.data.spellings import label_of, match_labels
+from shapleyvic.data.tiles import runs, with_intercept
 from shapleyvic.errors import DataError, unknown_name
 from shapleyvic.families.events import read_labels
 from shapleyvic.families.family import Coding, Family, Loss
-from shapleyvic.families.likelihood import Likelihood, weighted_gram, with_intercept
+from shapleyvic.families.likelihood import Likelihood
 
 MAX_CLASSES = 20  # Each class has a full set of slopes, and a fit's cost grows with their square.
 _MOST_ROOT_CELLS = 20_000_000  # 160 MB, of which the jackknife makes a few copies
@@ -127,8 +128,17 @@ class MultinomialLikelihood(Likelihood):
     def _probabilities(self, params: np.ndarray) -> np.ndarray:
         """(classes, rows)."""
         terms = params.reshape(-1, self.n_leading).T
-        linear = terms[:, 1:] @ self.design.x.T + terms[:, :1]
-        return softmax(np.insert(linear, 0, 0, axis=0), axis=0)
+        shares = np.zeros((self.n_leading + 1, len(self.design.y)))
+        np.matmul(terms[:, 1:], self.design.x.T, out=shares[1:])
+        shares[1:] += terms[:, :1]
+        shares -= shares.max(axis=0)
+        np.exp(shares, out=shares)
+        shares /= shares.sum(axis=0)
+        return shares
+
+    def _residuals(self, shares: np.ndarray) -> np.ndarray:
+        """(classes after the first, rows)."""
+        return (self.design.y == np.arange(1, len(shares))[:, None]) - shares[1:]
 
     @cached_property
     def _totals(self) -> np.ndarray:
@@ -142,7 +152,7 @@ class MultinomialLikelihood(Likelihood):
         # A sum over pairs of classes, in which p(1 − p) suffers no cancellation.
         information = np.zeros((x.shape[1] + 1, size + 1) * 2)
         for one, other in zip(*np.triu_indices(size + 1, 1), strict=True):
-            gram = weighted_gram(x, weights * shares[one] * shares[other])
+            gram = self.products.gram(weights * shares[one] * shares[other])
             information[:, one, :, other] = information[:, other, :, one] = -gram
             information[:, one, :, one] += gram
             information[:, other, :, other] += gram
@@ -152,13 +162,15 @@ class MultinomialLikelihood(Likelihood):
         return self._score(self._probabilities(params))
 
     def _score(self, shares: np.ndarray) -> np.ndarray:
-        residuals = (self.design.y_columns - shares[1:].T) * self.design.weights[:, None]
-        return np.append(residuals.sum(axis=0), self.design.x.T @ residuals)
+        residuals, x = self._residuals(shares), self.design.x
+        residuals *= self.design.weights
+        products = np.sum([residuals[:, rows] @ x[rows] for rows in runs(len(x))], axis=0)
+        return np.append(residuals.sum(axis=1), products.T)
 
     def row_scores(self, params: np.ndarray) -> np.ndarray:
-        residuals = self.design.y_columns - self._probabilities(params)[1:].T
-        products = with_intercept(self.design.x)[:, :, None] * residuals[:, None]
-        return products.reshape(len(residuals), -1)
+        residuals = self._residuals(self._probabilities(params))
+        products = with_intercept(self.design.x).T[:, None] * residuals
+        return products.reshape(len(params), -1).T
 
     def information_root(self, params: np.ndarray) -> np.ndarray:
         """A row has a part for each class after the first: the Cholesky factor of diag(p) − pp′.

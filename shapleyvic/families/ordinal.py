@@ -13,10 +13,11 @@ from shapleyvic.data.design import Design
 from shapleyvic.data.outcome import Label, Outcome
 from shapleyvic.data.sample import Sample
 from shapleyvic.data.spellings import label_of, match_labels
+from shapleyvic.data.tiles import runs
 from shapleyvic.errors import DataError, listing
 from shapleyvic.families.events import read_labels
 from shapleyvic.families.family import Coding, Family, Loss
-from shapleyvic.families.likelihood import Likelihood, weighted_gram
+from shapleyvic.families.likelihood import Likelihood
 
 MAX_ORDINAL_LEVELS = 50
 # Stands in for the outermost cut points: far enough to be infinite, and safe to compute with.
@@ -190,6 +191,9 @@ class CumulativeLikelihood(Likelihood):
         score = np.append(below @ up - above @ low, (weights * (low - up)) @ x)
         neighbours = np.diag(at_level[1:-1] @ low_up, 1)
         cuts = np.diag(above @ low_low + below @ up_up) + neighbours + neighbours.T
-        mixed = -(above * (low_low + low_up) + below * (up_up + low_up)) @ x
-        slopes = weighted_gram(x, weights * np.maximum(low_low + up_up + 2 * low_up, 0))[1:, 1:]
+        on_low, on_up = low_low + low_up, up_up + low_up
+        mixed = np.zeros((n_cuts, x.shape[1]))
+        for rows in runs(len(x)):
+            mixed -= (above[:, rows] * on_low[rows] + below[:, rows] * on_up[rows]) @ x[rows]
+        slopes = self.products.gram(weights * np.maximum(low_low + up_up + 2 * low_up, 0))[1:, 1:]
         return score, np.block([[cuts, mixed], [mixed.T, slopes]])

@@ -7,7 +7,7 @@ time, with one Newton step in place of each refit (Mancl and DeRouen 2001; Bell 
 Arithmetic runs in whitened coordinates, in which the information matrix is the identity.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -15,6 +15,8 @@ import numpy as np
 from scipy.special import fdtrc
 
 from shapleyvic.data.design import Design
+from shapleyvic.data.sample import Sample
+from shapleyvic.data.tiles import RUN_ROWS, cross_products, multiply_in_place, runs
 from shapleyvic.data.units import Units, sum_by
 from shapleyvic.families.likelihood import Likelihood
 
@@ -59,39 +61,65 @@ class Sandwich:
         )
 
 
+class Jackknife:
+    """The sampling error of an optimum, whose covariance in a simple sample is `model_based`."""
+
+    def __init__(self, likelihood: Likelihood, params: np.ndarray, model_based: np.ndarray) -> None:
+        self._likelihood, self._model_based = likelihood, model_based
+        self._dispersion, units = likelihood.dispersion(params), likelihood.design.sample.units
+        self._root = root = np.linalg.cholesky(model_based / self._dispersion)
+        self._deviations = multiply_in_place(units.deviations(likelihood.row_scores(params)), root)
+        # Each row's part of the information is the square of its row here, or of several in a run.
+        parts = multiply_in_place(likelihood.information_root(params), root)
+        self._parts_a_row = len(parts) // len(units.of_row)
+        of_row, weights = (x.repeat(self._parts_a_row) for x in (units.of_row, units.row_weights))
+        self._units = replace(units, of_row=of_row, row_weights=weights)
+        parts *= np.sqrt(weights)[:, None]
+        to_orthonormal = _inverse_root(cross_products(parts, units.copies[of_row]))
+        self._parts = multiply_in_place(parts, to_orthonormal)
+
+    def covariance(self, penalised: bool = False) -> np.ndarray:
+        """The parameters' covariance under the design."""
+        sample, deviations = self._likelihood.design.sample, self._deviations
+        weights = np.bincount(sample.units.of_row, sample.units.row_weights)
+        if not self._likelihood.n_leading:
+            # A baseline hazard is no parameter, yet it follows each unit as an intercept would.
+            deviations = deviations / np.maximum(1 - weights / sample.weights.sum(), 0.5)[:, None]
+        covariance = _squared_steps(self._units, weights, self._parts, deviations, self._dispersion)
+        # Under separation the residuals vanish, and with them the sandwich.
+        least = self._dispersion * (1.0 if penalised else _FULL_RANK)
+        sizes, directions = np.linalg.eigh(covariance)
+        covariance = directions * np.maximum(sizes, least) @ directions.T
+        return self._root @ covariance @ self._root.T
+
+    def sandwich(self) -> Sandwich:
+        """The plain sandwich, and the degrees of freedom."""
+        design, units, root, parts = self._likelihood.design, self._units, self._root, self._parts
+        sample = design.sample
+        if sample.sampling_weights is not None:  # a row adds to the variance by its weight's square
+            parts = parts * np.sqrt(sample.sampling_weights).repeat(self._parts_a_row)[:, None]
+        products = root @ cross_products(parts, units.copies[units.of_row]) @ root.T
+        spans, to_own = _spans(design, len(root)), root.copy()
+        for span in spans:
+            to_own[span] = _inverse_root(products[span, span]) @ root[span]
+        own, most = (to_own @ parts.T).T, _most_freedom(sample)
+        freedom = np.full(len(root), most)
+        for span in spans:
+            freedom[span] *= min(_effective_units(units, own[:, span]) / sample.n_units, 1)
+        linearised = root @ units.spread(self._deviations) @ root.T
+        return Sandwich(self._model_based, linearised, freedom, most, sample.n_units)
+
+
 def design_based(
     likelihood: Likelihood, params: np.ndarray, model_based: np.ndarray, penalised: bool
 ) -> tuple[np.ndarray, Sandwich]:
     """The jackknife covariance of an optimum, whose covariance in a simple sample is given."""
-    sample, dispersion = likelihood.design.sample, likelihood.dispersion(params)
-    units, most = sample.units, min(sample.freedom, max(sample.n_units - 1.0, 1.0))
-    freedom = np.full(len(params), most)
     if not len(params):
-        return model_based, Sandwich(model_based, model_based, freedom, most, sample.n_units)
-    root = np.linalg.cholesky(model_based / dispersion)
-    scores = likelihood.row_scores(params) @ root
-    deviations, linearised = units.deviations(scores), root @ units.covariance(scores) @ root.T
-    # Each row's part of the information is the square of its row here, or of several in a run.
-    parts = likelihood.information_root(params) @ root
-    owners = np.arange(len(scores)).repeat(len(parts) // len(scores))
-    weights = np.bincount(units.of_row, units.row_weights)
-    units = replace(units, of_row=units.of_row[owners], row_weights=units.row_weights[owners])
-    parts = _orthonormal(parts * np.sqrt(units.row_weights)[:, None], units.copies[units.of_row])
-    if not likelihood.n_leading:
-        # A baseline hazard is no parameter, yet it follows each unit as an intercept would.
-        deviations /= np.maximum(1 - weights / sample.weights.sum(), 0.5)[:, None]
-    covariance = _jackknife(units, weights, parts, deviations, dispersion)
-    # Under separation the residuals vanish, and with them the sandwich.
-    least = dispersion * (1.0 if penalised else _FULL_RANK)
-    sizes, directions = np.linalg.eigh(covariance)
-    covariance = directions * np.maximum(sizes, least) @ directions.T
-    if sample.sampling_weights is not None:  # a row adds to the variance by its weight's square
-        parts *= np.sqrt(sample.sampling_weights)[owners, None]
-    for span in _spans(likelihood.design, len(params)):
-        effective = _effective_units(units, parts @ root[span].T)
-        freedom[span] *= min(effective / sample.n_units, 1)
-    sandwich = Sandwich(model_based, linearised, freedom, most, sample.n_units)
-    return root @ covariance @ root.T, sandwich
+        sample = likelihood.design.sample
+        most = _most_freedom(sample)
+        return model_based, Sandwich(model_based, model_based, np.empty(0), most, sample.n_units)
+    jackknife = Jackknife(likelihood, params, model_based)
+    return jackknife.covariance(penalised), jackknife.sandwich()
 
 
 def design_effects(covariance: np.ndarray, model_based: np.ndarray) -> np.ndarray:
@@ -112,65 +140,78 @@ def hotelling(statistic: float, size: int, freedom: float) -> float:
     return float(fdtrc(size, spare, statistic * spare / (size * freedom)))
 
 
-def _spans(design: Design, n_params: int) -> list[np.ndarray]:
+def _most_freedom(sample: Sample) -> float:
+    return min(sample.freedom, max(sample.n_units - 1.0, 1.0))
+
+
+def _spans(design: Design, n_params: int) -> list[slice]:
     """Each variable's parameters. A score card's column with one band has none."""
-    spans = (
-        np.arange(*ends) for ends in pairwise(n_params - design.n_slopes + design.slope_starts)
-    )
-    return [span for span in spans if len(span)]
+    starts = n_params - design.n_slopes + design.slope_starts
+    return [slice(start, stop) for start, stop in pairwise(starts) if stop > start]
 
 
-def _orthonormal(columns: np.ndarray, copies: np.ndarray) -> np.ndarray:
-    """The nearest columns whose products, with each row `copies` times, are the identity."""
-    sizes, directions = np.linalg.eigh((columns.T * copies) @ columns)
+def _inverse_root(products: np.ndarray) -> np.ndarray:
+    """What turns columns with these cross-products into the nearest orthonormal ones."""
+    sizes, directions = np.linalg.eigh(products)
     sizes = np.maximum(sizes, 1e-12 * sizes[-1])
-    return columns @ (directions / np.sqrt(sizes) @ directions.T)
+    return directions / np.sqrt(sizes) @ directions.T
 
 
 def _effective_units(units: Units, parts: np.ndarray) -> float:
     """How many equal units would estimate a variable's variance as well as these do.
 
     A treatment given in 3 of 40 hospitals rests on about 3 (Carter, Schnepel and Steigerwald 2017;
-    for several coefficients, Pustejovsky and Tipton 2018).
+    for several coefficients, Pustejovsky and Tipton 2018). The columns of `parts` are orthonormal.
     """
-    parts, size = _orthonormal(parts, units.copies[units.of_row]), parts.shape[1]
-    traces = np.bincount(units.of_row, np.einsum("ij,ij->i", parts, parts))
+    size, traces = parts.shape[1], np.einsum("ij,ij->i", parts, parts)
+    if not units.are_rows:
+        traces = np.bincount(units.of_row, traces)
     squares = traces**2
     if size > 1 and len(traces) < len(parts):
+        parts = np.ascontiguousarray(parts)
         blocks = (sum_by(units.of_row, column, parts) for column in parts.T)
         squares = np.sum([np.einsum("ij,ij->i", block, block) for block in blocks], axis=0)
     return float(size * (size + 1) / (units.copies @ (squares + traces**2)))
 
 
-def _jackknife(
+def _squared_steps(
     units: Units, weights: np.ndarray, parts: np.ndarray, deviations: np.ndarray, dispersion: float
 ) -> np.ndarray:
     """The sum of squared steps as each unit is left out and its stratum's others stand in."""
-    identity = np.eye(parts.shape[1])
+    identity, sizes, copies = np.eye(parts.shape[1]), np.bincount(units.of_row), units.copies
+    n_strata = len(units.inflation)
+    if n_strata > 1 or not units.are_rows:
+        # In order of stratum and size, units alike in both are one block of rows.
+        order = np.lexsort((sizes, units.strata))
+        parts = parts[np.argsort(order.argsort()[units.of_row], kind="stable")]
+        sizes, copies, weights, deviations = (
+            x[order] for x in (sizes, copies, weights, deviations)
+        )
+    first_rows = np.append(0, np.cumsum(sizes))
+    first_units = np.append(0, np.cumsum(np.bincount(units.strata)))
     covariance = np.zeros_like(identity)
-    sizes = np.bincount(units.of_row)
-    # In order of stratum and size, units alike in both are one block of rows.
-    order = np.lexsort((sizes, units.strata))
-    rows = np.argsort(order.argsort()[units.of_row], kind="stable")
-    unit_ends = np.cumsum(np.bincount(units.strata))[:-1]
-    row_ends = np.cumsum(np.bincount(units.strata, sizes)).astype(int)[:-1]
-    strata = zip(units.inflation, np.split(order, unit_ends), np.split(rows, row_ends), strict=True)
-    for inflation, members, own_rows in strata:
-        own = parts[own_rows]
-        information = (own.T * units.copies[units.of_row[own_rows]]) @ own
+    for inflation, (first, end) in zip(units.inflation, pairwise(first_units), strict=True):
+        information = identity
+        if n_strata > 1:
+            own = parts[first_rows[first] : first_rows[end]]
+            information = cross_products(own, copies[first:end].repeat(sizes[first:end]))
         whiten = np.linalg.inv(np.linalg.cholesky(identity + (inflation - 1) * information))
-        own = own @ (np.sqrt(inflation) * whiten.T)
-        steps, unseen, start = deviations[members] @ whiten.T, np.zeros_like(identity), 0
-        for size, first, count in zip(
-            *np.unique(sizes[members], return_index=True, return_counts=True), strict=True
-        ):
-            blocks = own[start : start + size * count].reshape(count, size, -1)
-            at, start = slice(first, first + count), start + size * count
-            steps[at], alone = _steps_without(blocks, steps[at], weights[members[at]])
-            unseen += alone
-        spread = (steps.T * units.copies[members]) @ steps + dispersion * unseen
+        spread = np.zeros_like(identity)
+        for run in _runs_of_equals(sizes, first, end):
+            own = parts[first_rows[run.start] : first_rows[run.stop]]
+            own = (np.sqrt(inflation) * whiten @ own.T).T
+            blocks = own.reshape(-1, sizes[run.start], len(identity))
+            steps, unseen = _steps_without(blocks, (whiten @ deviations[run].T).T, weights[run])
+            spread += (steps.T * copies[run]) @ steps + dispersion * unseen
         covariance += inflation * whiten.T @ spread @ whiten
     return covariance
+
+
+def _runs_of_equals(sizes: np.ndarray, first: int, end: int) -> Iterator[slice]:
+    """The units from `first` to `end` in runs of one size, each of a few thousand rows at most."""
+    changes = first + 1 + np.flatnonzero(np.diff(sizes[first:end]))
+    for start, stop in pairwise([first, *changes, end]):
+        yield from runs(stop, start, max(RUN_ROWS // sizes[start], 1))
 
 
 def _steps_without(
@@ -182,7 +223,7 @@ def _steps_without(
     second result is its variance at worst, if that unit's rows were all one observation.
     """
     n_rows, size = blocks.shape[1:]
-    steps, unseen = scores.copy(), np.zeros((size, size))
+    steps, unseen = scores.copy("K"), np.zeros((size, size))
     traces = np.einsum("urk,urk->u", blocks, blocks)
     heavy = traces > _ALONE
     for unit in np.flatnonzero(heavy):
@@ -194,7 +235,8 @@ def _steps_without(
         unseen += weights[unit] * directions[alone].T @ directions[alone]
     if n_rows == 1:
         rows, spare = blocks[:, 0], np.where(heavy, np.inf, 1 - traces)
-        return steps + rows * (np.einsum("uk,uk->u", rows, scores) / spare)[:, None], unseen
+        steps += rows * (np.einsum("uk,uk->u", rows, scores) / spare)[:, None]
+        return steps, unseen
     blocks, scores = blocks[~heavy], scores[~heavy, :, None]
     turned = blocks.transpose(0, 2, 1)
     if n_rows >= size:

@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 
 from shapleyvic.data.risk_sets import Steps
 from shapleyvic.data.sample import Sample
+from shapleyvic.families.at_risk import AtRisk
 
 _MOST_LOG_HAZARD = 50.0  # of a centred score; sums and products of such hazards stay finite
 
@@ -34,17 +35,19 @@ class RiskSets:
         return self._steps.before(start) * (stop > start), stop * (stop > start)
 
     @cached_property
-    def _turnover(self) -> csr_array:
-        """(steps, rows): the weight that joins or leaves the risk set, going back in time."""
-        weights, rows = self.sample.weights, np.arange(len(self.sample))
-        places = np.concatenate(self._spans), np.tile(rows, 2)
-        shape = len(self._steps) + 1, len(rows)
-        return csr_array((np.append(-weights, weights), places), shape)[1:]
+    def _at_risk(self) -> AtRisk:
+        return AtRisk(self._steps, *self._spans)
+
+    @cached_property
+    def _ended(self) -> csr_array:
+        """(steps, rows): the weight of each event."""
+        events = self.sample.weights * self.sample.y
+        places = self._spans[1], np.arange(len(events))
+        return csr_array((events, places), (len(self._steps) + 1, len(events)))[1:]
 
     def _jumps(self, hazards: np.ndarray) -> np.ndarray:
         """(models, steps): the baseline's step at each event time."""
-        ended = self._turnover.maximum(0) * self.sample.y
-        at_risk = self._steps.accumulate((self._turnover @ hazards).T, backwards=True)
+        ended, at_risk = self._ended, self._at_risk.sums(hazards.T, self.sample.weights)
         # With late entry, rounding could take away even those who have the event.
         return np.asarray(ended.sum(axis=1) / np.maximum(at_risk, (ended @ hazards).T))
 

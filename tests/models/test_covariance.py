@@ -63,6 +63,14 @@ def test_coefficients_and_errors_equal_r(case):
         np.testing.assert_allclose(model.summary().se, R[case]["one_step"], rtol=1e-6)
 
 
+@pytest.mark.parametrize("case", CASES)
+def test_the_jackknife_is_the_same_in_short_runs_of_rows(case, monkeypatch):
+    data, keywords, _ = CASES[case]
+    whole = fitted(data, **keywords).covariance
+    monkeypatch.setattr("shapleyvic.models.covariance.RUN_ROWS", 7)
+    np.testing.assert_allclose(fitted(data, **keywords).covariance, whole, rtol=1e-8)
+
+
 @pytest.mark.parametrize("size", [1, 2, 9])
 def test_least_squares_equals_leaving_each_cluster_out(size):
     data = hospitals(12, size, 0).iloc[1:]

@@ -1,0 +1,140 @@
+"""Weighted cross-products of `X = [1, x]`, which take most of the time of any fit.
+
+Standardising fills in the zeros of a factor's dummies. Shifting each column by its commonest value
+brings them back, and a product with hundreds of dummies then costs as little as one with a few.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf
+from scipy.sparse import csc_array, csr_array
+
+from shapleyvic.compiled import jit
+from shapleyvic.data.tiles import runs, weighted_gram, with_intercept
+
+_ROWS_TO_JUDGE = 127  # odd, so that a median is one of the values
+# BLAS multiplies about 25 times as fast as a sparse loop, and the cost goes by a row's square.
+_SPARSE_SHARE = 0.2
+_FEWEST_SPARSE_COLUMNS = 64  # with fewer, finding the zeros takes as long as they save
+_MOSTLY_FILLED = 0.6  # beyond this share, picking out a column's rows costs more than its zeros do
+_ROUNDING = 1e-12
+
+
+def log_determinant(gram: np.ndarray) -> float:
+    """From the lower triangle. Without the test, a penalty would seem to stop growing."""
+    root, failed = dpotrf(gram.T, clean=False)
+    pivots = np.diag(root) ** 2
+    if failed or not (pivots > _ROUNDING * np.diag(gram)).all():
+        return -np.inf
+    return float(np.log(pivots).sum())
+
+
+class Products:
+    """Those of one design, under any weights."""
+
+    def __init__(self, x: np.ndarray) -> None:
+        self._x = x
+
+    def gram(self, weights: np.ndarray) -> np.ndarray:
+        """`X'WX`."""
+        if (rows := self._sparse) is None:
+            return weighted_gram(self._x, weights)
+        lower = _sparse_gram(rows.indptr, rows.indices, rows.data, weights, rows.shape[1])
+        gram = lower + np.tril(lower, -1).T
+        # Each column is its shifted self, plus the shift times the column of ones.
+        gram[1:] += np.outer(self._shifts, gram[0])
+        gram[:, 1:] += np.outer(gram[:, 0], self._shifts)
+        return gram
+
+    def variances(self, covariance: np.ndarray) -> np.ndarray:
+        """The variance of each row's linear predictor: the diagonal of `XCX'`."""
+        if (rows := self._sparse) is None:
+            tiles = (with_intercept(self._x[run]).T for run in runs(len(self._x)))
+            return np.concatenate([np.einsum("ij,ij->j", covariance @ x, x) for x in tiles])
+        shifted = covariance.copy()
+        shifted[0] += self._shifts @ shifted[1:]
+        shifted[:, 0] += shifted[:, 1:] @ self._shifts
+        return np.asarray(_sparse_variances(rows.indptr, rows.indices, rows.data, shifted))
+
+    def log_determinants(self, weights: np.ndarray) -> np.ndarray:
+        """Of `X'WX`, for (rows, sets) weights. Minus infinity once rounding takes over.
+
+        Neither the shift nor the columns' order changes a determinant. A column's products with
+        those before it are formed once, in the rows where it is not zero, and serve every set.
+        """
+        shifted, filled_rows = self._fullest_first
+        grams = np.zeros((weights.shape[1], shifted.shape[1], shifted.shape[1]))
+        for column, each in enumerate(filled_rows):
+            for rows in each:
+                own = shifted[rows, : column + 1]
+                grams[:, column, : column + 1] += weights[rows].T @ (own * own[:, column:])
+        return np.array([log_determinant(gram) for gram in grams])
+
+    @cached_property
+    def _some_rows(self) -> np.ndarray:
+        return self._x[np.linspace(0, len(self._x) - 1, _ROWS_TO_JUDGE).astype(int)]
+
+    @cached_property
+    def _shifts(self) -> np.ndarray:
+        """A column's commonest value, if most rows have it."""
+        return np.median(self._some_rows, axis=0)
+
+    @cached_property
+    def _sparse(self) -> csr_array | None:
+        """The shifted `X`, if it is mostly zeros."""
+        x = self._x
+        if x.shape[1] < _FEWEST_SPARSE_COLUMNS:
+            return None
+        if (self._some_rows != self._shifts).mean() > _SPARSE_SHARE:
+            return None
+        rows, values = [np.arange(len(x))], [np.ones(len(x))]
+        for column, shift in zip(x.T, self._shifts, strict=True):
+            rows.append(np.flatnonzero(column != shift))
+            values.append(column[rows[-1]] - shift)
+        entries = np.concatenate(values), np.concatenate(rows), np.cumsum([0, *map(len, rows)])
+        return csc_array(entries, (len(x), len(rows))).tocsr()
+
+    @cached_property
+    def _fullest_first(self) -> tuple[np.ndarray, list[list[slice | np.ndarray]]]:
+        """The shifted `X` in order of its columns' zeros, and runs of each one's other rows."""
+        shifted = with_intercept(self._x)
+        shifted[:, 1:] -= self._shifts
+        shifted = shifted[:, np.argsort(-np.count_nonzero(shifted, axis=0), kind="stable")]
+        return np.ascontiguousarray(shifted), [list(_filled_runs(x)) for x in shifted.T]
+
+
+def _filled_runs(column: np.ndarray) -> Iterator[slice | np.ndarray]:
+    rows = np.flatnonzero(column)
+    if len(rows) > _MOSTLY_FILLED * len(column):
+        return iter(runs(len(column)))
+    return (rows[run] for run in runs(len(rows)))
+
+
+@jit
+def _sparse_gram(
+    firsts: np.ndarray, columns: np.ndarray, values: np.ndarray, weights: np.ndarray, size: int
+) -> np.ndarray:
+    """The lower triangle. Unsigned indices spare numba a test for negative ones."""
+    gram = np.zeros((size, size))
+    for row in range(len(weights)):
+        for one in range(firsts[row], firsts[row + 1]):
+            column, weighted = np.uint64(columns[one]), weights[row] * values[one]
+            for other in range(np.uint64(firsts[row]), np.uint64(one + 1)):
+                gram[column, np.uint64(columns[other])] += weighted * values[other]
+    return gram
+
+
+@jit
+def _sparse_variances(
+    firsts: np.ndarray, columns: np.ndarray, values: np.ndarray, covariance: np.ndarray
+) -> np.ndarray:
+    variances = np.zeros(len(firsts) - 1)
+    for row in range(len(variances)):
+        for one in range(firsts[row], firsts[row + 1]):
+            column, earlier = np.uint64(columns[one]), 0.0
+            for other in range(np.uint64(firsts[row]), np.uint64(one)):
+                earlier += covariance[column, np.uint64(columns[other])] * values[other]
+            variances[row] += values[one] * (2 * earlier + values[one] * covariance[column, column])
+    return variances
