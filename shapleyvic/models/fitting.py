@@ -11,6 +11,8 @@ from shapleyvic.models.covariance import Sandwich, design_based, design_effects
 
 _CONVERGED = 1e-10  # the fall in deviance that the next step promises
 _RUNNING_AWAY = 0.05  # a last step that still moves some linear predictor this far
+_ROUNDING = 1e-12  # of a deviance
+_SETTLED = 1e-3  # a last step this short is that of a finite optimum
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +74,7 @@ def fit(
     is what AIC needs, but its coefficients mean nothing and its covariance ignores the design.
     `penalty` takes the place of the family's.
     """
-    null = np.append(likelihood.null_leading(), np.zeros(likelihood.design.n_slopes))
+    null = _null(likelihood)
     unit = likelihood.dispersion(null)
     params, deviance, step, information = _newton(
         likelihood, null if start is None else start, unit
@@ -113,9 +115,18 @@ def best_params(likelihood: Likelihood) -> np.ndarray:
 
 def penalised_params(likelihood: Likelihood, start: np.ndarray | None = None) -> np.ndarray:
     """The optimum under the family's penalty, whether or not the rows need one."""
-    null = np.append(likelihood.null_leading(), np.zeros(likelihood.design.n_slopes))
+    null = _null(likelihood)
     first, unit = null if start is None else start, likelihood.dispersion(null)
     return _newton(likelihood.penalised(), first, unit, most_steps=1000)[0]
+
+
+def penalised_optimum(
+    likelihood: Likelihood, start: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """That optimum, and its covariance in a simple sample."""
+    params = penalised_params(likelihood, start)
+    inverse = _invert(likelihood.penalised().information(params), likelihood, strict=True)
+    return params, likelihood.dispersion(params) * inverse
 
 
 def finite_maximum(likelihood: Likelihood, start: np.ndarray) -> np.ndarray | None:
@@ -127,6 +138,10 @@ def finite_maximum(likelihood: Likelihood, start: np.ndarray) -> np.ndarray | No
 def objective(likelihood: Likelihood, optimum: Fit) -> Likelihood | Penalised:
     """What the optimum is the optimum of."""
     return likelihood.penalised() if optimum.penalty else likelihood
+
+
+def _null(likelihood: Likelihood) -> np.ndarray:
+    return np.append(likelihood.null_leading(), np.zeros(likelihood.design.n_slopes))
 
 
 def _newton(
@@ -146,19 +161,33 @@ def _newton(
             break
         step = proposal
         if abs(score @ step) < _CONVERGED * unit:
-            return params + step * (np.abs(step).max(initial=0) < 1e-3), deviance, step, information
+            return (
+                params + step * (np.abs(step).max(initial=0) < _SETTLED),
+                deviance,
+                step,
+                information,
+            )
         if isinstance(problem, Penalised):
             # A penalty can be nearly flat far out, where one long step would strand the search.
             step = step / max(1, np.abs(step).max() / max(5, np.abs(params).max() / 2))
-        for halvings in range(40):
-            trial = params + step / 2**halvings
-            trial_deviance = float(problem.deviances(trial[None])[0])
-            if trial_deviance <= deviance + 1e-12 * abs(deviance):
-                break
-        else:
+        if (moved := _downhill(problem, params, deviance, step)) is None:
             break
-        params, deviance = trial, trial_deviance
+        params, deviance = moved
     return params, deviance, step, information
+
+
+def _downhill(
+    problem: Likelihood | Penalised, params: np.ndarray, deviance: float, step: np.ndarray
+) -> tuple[np.ndarray, float] | None:
+    """Where a step leads, halved until the deviance falls; None if only rounding is left."""
+    rounding = _ROUNDING * abs(deviance)
+    for halvings in range(40):
+        trial = params + step / 2**halvings
+        trial_deviance = float(problem.deviances(trial[None])[0])
+        if trial_deviance <= deviance + rounding:
+            is_stuck = halvings > 0 and trial_deviance >= deviance - rounding
+            return None if is_stuck else (trial, trial_deviance)
+    return None
 
 
 def _running_away(likelihood: Likelihood, step: np.ndarray) -> tuple[str, ...]:
