@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from shapleyvic.data.blocks import Block, Part
+from shapleyvic.data.tiles import weighted_gram
 
 _FILL_SHARE = 0.1
 _FLAG_ROWS = 20
@@ -31,7 +33,7 @@ class Imputer:
         """Write each missing value's expectation into `x`, or with `rng` a random draw."""
         rows = np.flatnonzero(np.isnan(x).any(axis=1))
         if len(rows):
-            z = (x[rows] - self.mean) / self.scale
+            z = np.ascontiguousarray((x[rows] - self.mean) / self.scale)
             absent = np.isnan(z)
             _expect(z, list(_batches(absent)), self.covariance, np.ones(len(z)), rng)
             x[rows] = np.where(absent, z * self.scale + self.mean, x[rows])
@@ -49,18 +51,20 @@ def learn_imputer(x: np.ndarray, weights: np.ndarray) -> Imputer:
         if share.sum() > 0:
             mean[at] = share @ values / share.sum()
             scale[at] = np.sqrt(share @ (values - mean[at]) ** 2 / share.sum()) or 1.0
-    whole_sum, whole_gram = moments(x, np.where(incomplete, 0, weights), mean, scale)
-    z, share = (x[incomplete] - mean) / scale, weights[incomplete]
+    whole = x.T.compress(~incomplete, axis=1).T if incomplete.any() else x
+    whole_sum, whole_gram = moments(whole, weights[~incomplete], mean, scale)
+    ones, z = _condensed((x[incomplete] - mean) / scale, weights[incomplete])
     batches = list(_batches(np.isnan(z)))
     # Half a row's worth of prior keeps the covariance invertible when columns repeat.
     prior = np.eye(len(mean)) * 0.5 / total
     shift, covariance = np.zeros(len(mean)), np.eye(len(mean))
     for _ in range(200 if batches else 1):
-        z -= shift
-        uncertainty = _expect(z, batches, covariance, share)
-        z += shift
-        shift = (whole_sum + share @ z) / total
-        gram = whole_gram + (z.T * share) @ z + uncertainty
+        offsets = np.outer(ones, shift)
+        z -= offsets
+        uncertainty = _expect(z, batches, covariance, ones**2)
+        z += offsets
+        shift = (whole_sum + ones @ z) / total
+        gram = whole_gram + z.T @ z + uncertainty
         previous, covariance = covariance, gram / total - np.outer(shift, shift) + prior
         if np.abs(covariance - previous).max() < 3e-4:
             break
@@ -70,19 +74,45 @@ def learn_imputer(x: np.ndarray, weights: np.ndarray) -> Imputer:
 def moments(
     x: np.ndarray, weights: np.ndarray, mean: np.ndarray, scale: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Weighted sums and cross-products of the standardised columns; NaN counts as the mean."""
-    sums, gram = np.zeros(x.shape[1]), np.zeros((x.shape[1], x.shape[1]))
-    for start in range(0, len(x), 4096):
-        root = np.sqrt(weights[start : start + 4096])
-        z = (x[start : start + 4096] - mean) / scale * root[:, None]
-        z[np.isnan(z)] = 0
-        sums += root @ z
-        gram += z.T @ z
-    return sums, gram
+    """Weighted sums and cross-products of the standardised columns."""
+    gram = weighted_gram(x, weights, mean)
+    return gram[0, 1:] / scale, gram[1:, 1:] / scale / scale[:, None]
 
 
-# Rows with equally many values missing: their numbers, their patterns' columns, and each pattern.
-_Batch = tuple[np.ndarray, np.ndarray, np.ndarray]
+def _condensed(z: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Fewer unweighted rows of `[1, z]`, with the same cross-products in each pattern of NaN.
+
+    EM sees no more of the rows than that, so a pattern needs only as many rows as it has columns.
+    """
+    rows = np.column_stack([np.ones(len(z)), z]) * np.sqrt(weights)[:, None]
+    pattern_of = _patterns(np.isnan(z))[1]
+    sizes = np.bincount(pattern_of)
+    is_common = sizes > rows.shape[1]
+    kept = [rows[~is_common[pattern_of]]]
+    order, ends = np.argsort(pattern_of, kind="stable"), np.cumsum(sizes)
+    for size, end in zip(sizes[is_common], ends[is_common], strict=True):
+        own = rows[order[end - size : end]]
+        seen = ~np.isnan(own[0])
+        kept.append(np.full((seen.sum(), len(seen)), np.nan))
+        kept[-1][:, seen] = np.linalg.qr(own[:, seen], mode="r")
+    rows = np.vstack(kept)
+    return rows[:, 0].copy(), np.ascontiguousarray(rows[:, 1:])
+
+
+def _patterns(absent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first row with each pattern of missing values, and each row's pattern."""
+    bits = np.ascontiguousarray(np.packbits(absent, axis=1))
+    keys = bits.view(f"V{bits.shape[1]}")[:, 0]
+    return np.unique(keys, return_index=True, return_inverse=True)[1:]
+
+
+class _Batch(NamedTuple):
+    """Rows with equally many values missing."""
+
+    rows: np.ndarray
+    cells: np.ndarray  # (rows, count): the missing values' places in the flattened table
+    patterns: np.ndarray  # (patterns, count): their columns
+    pattern_of: np.ndarray
 
 
 def _batches(absent: np.ndarray) -> Iterator[_Batch]:
@@ -91,8 +121,9 @@ def _batches(absent: np.ndarray) -> Iterator[_Batch]:
         alike = np.flatnonzero(counts == count)
         for rows in np.array_split(alike, 1 + len(alike) * count**2 // _BATCH_CELLS):
             columns = np.nonzero(absent[rows])[1].reshape(len(rows), count)
-            patterns, pattern_of = np.unique(columns, axis=0, return_inverse=True)
-            yield rows, patterns, pattern_of
+            firsts, pattern_of = _patterns(absent[rows])
+            cells = rows[:, None] * absent.shape[1] + columns
+            yield _Batch(rows, cells, columns[firsts], pattern_of)
 
 
 def _expect(
@@ -102,20 +133,19 @@ def _expect(
     weights: np.ndarray,
     rng: np.random.Generator | None = None,
 ) -> np.ndarray:
-    """Fill centred `z` in place, and return the filled values' summed conditional covariance."""
-    precision = np.linalg.inv(covariance)
-    for rows, patterns, pattern_of in batches:
-        z[rows[:, None], patterns[pattern_of]] = 0
+    """Fill centred, row-major `z` in place. Return the fills' summed conditional covariance."""
+    precision, flat = np.linalg.inv(covariance), z.reshape(-1)
+    for batch in batches:
+        flat[batch.cells] = 0
     pull = z @ precision
     uncertainty = np.zeros(covariance.size)
-    for rows, patterns, pattern_of in batches:
+    for rows, cells, patterns, pattern_of in batches:
         pairs = patterns[:, :, None] * len(covariance) + patterns[:, None, :]
-        spread = np.linalg.inv(precision.ravel()[pairs])
-        cells = rows[:, None], patterns[pattern_of]
-        z[cells] = -np.einsum("rij,rj->ri", spread[pattern_of], pull[cells])
+        spread = np.linalg.inv(precision.take(pairs))
+        flat[cells] = -np.einsum("rij,rj->ri", spread.take(pattern_of, axis=0), pull.take(cells))
         if rng is not None:
-            noise = rng.standard_normal(cells[1].shape)
-            z[cells] += np.einsum("rij,rj->ri", np.linalg.cholesky(spread)[pattern_of], noise)
+            noise = rng.standard_normal(cells.shape)
+            flat[cells] += np.einsum("rij,rj->ri", np.linalg.cholesky(spread)[pattern_of], noise)
         summed = spread * np.bincount(pattern_of, weights[rows])[:, None, None]
         uncertainty += np.bincount(pairs.ravel(), summed.ravel(), covariance.size)
     return uncertainty.reshape(covariance.shape)

@@ -37,7 +37,7 @@ def find_functions(columns: Sequence[Column], weights: np.ndarray) -> dict[str, 
         rows = _screening_rows(table[child], shuffled)
         alive[child] = False
         others = np.flatnonzero(alive)
-        leads = _leads(table[child, rows], np.ascontiguousarray(table[:, rows][others]))
+        leads = _leads(table[child, rows], table[np.ix_(others, rows)])
         for first, second in others[leads]:
             if _determine(table[first], table[second], table[child], weights):
                 found[names[child]] = [names[at] for at in sorted({first, second})]
@@ -57,8 +57,16 @@ def _codes(column: Column) -> np.ndarray | None:
         return np.nan_to_num(column.values, nan=-1).astype(np.int16)
     if len(pd.unique(column.values[:100])) > _MOST_CODES + 1:
         return None
-    codes, values = pd.factorize(column.values)
-    return codes.astype(np.int16) if len(values) <= _MOST_CODES else None
+    # A few passes over the rows are quicker than a hash table.
+    values, codes = column.values, np.full(len(column.values), -1, np.int16)
+    left = ~np.isnan(values)
+    for code in range(_MOST_CODES):
+        if not left.any():
+            break
+        is_same = values == values[left.argmax()]
+        codes += is_same * np.int16(code + 1)
+        left &= ~is_same
+    return None if left.any() else codes
 
 
 @jit
@@ -121,13 +129,13 @@ def _banded(
     numbers: dict[str, np.ndarray], child: np.ndarray, rows: np.ndarray, weights: np.ndarray
 ) -> str | None:
     """The number of which the child is a banding, as age group is of age."""
-    counts = np.bincount(child + 1, weights)[1:]
-    if not numbers or len(counts) < 2 or counts.sum() - counts.max() < 20:
+    if not numbers or child.max() < 1:
         return None
     screen = np.array([values[rows] for values in numbers.values()])
     for name in np.array(list(numbers))[_in_bands(screen, child[rows])]:
         if _in_bands(numbers[name][None, child >= 0], child[child >= 0])[0]:
-            return str(name)
+            counts = np.bincount(child + 1, weights)[1:]
+            return str(name) if counts.sum() - counts.max() >= 20 else None
     return None
 
 
