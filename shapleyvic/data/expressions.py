@@ -126,17 +126,17 @@ def _transform(
     sizes = [*settings[:1], *map(keywords.get, ("df", "degree", "parms"))]
     if any(isinstance(size, int | float) and size > _MOST_BASIS_COLUMNS for size in sizes):
         raise ValueError(f"at most {_MOST_BASIS_COLUMNS} basis columns")
-    present = ~np.isnan(values)
+    present = np.flatnonzero(~np.isnan(values))
     # With no value present, one stand-in row still tells how many columns there are.
-    seen = values[present] if present.any() else np.zeros(1)
+    seen = values.take(present) if len(present) else np.zeros(1)
     if name in _OUR_SPLINES:
         basis = _OUR_SPLINES[name](seen, state, *settings, **keywords)
     else:
         basis = _formulaic_basis(name, seen, settings, keywords, state)
-    if present.all():
+    if len(present) == len(values):
         return basis[: len(values)]
-    filled = np.full((len(values), *basis.shape[1:]), np.nan)
-    filled[present] = basis[: present.sum()]
+    filled = np.full((len(values), *basis.shape[1:]), np.nan, order="F")
+    filled[present] = basis[: len(present)]
     return filled
 
 

@@ -22,11 +22,16 @@ def knot_quantiles(count: int) -> np.ndarray:
 
 def restricted_cubic(x: np.ndarray, knots: np.ndarray) -> np.ndarray:
     """`x` and its cubic terms, straight beyond the outer knots, in Harrell's scaling."""
-    beyond = np.maximum(x - knots[:, None], 0)
-    cubes = beyond * beyond * beyond
-    share = ((knots[-1] - knots[:-2]) / (knots[-1] - knots[-2]))[:, None]
-    bends = cubes[:-2] - share * cubes[-2] + (share - 1) * cubes[-1]
-    return np.vstack([x, bends / (knots[-1] - knots[0]) ** 2]).T
+    cubes = x - knots[:, None]
+    np.maximum(cubes, 0, out=cubes)
+    cubes *= cubes * cubes
+    share = (knots[-1] - knots[:-2]) / (knots[-1] - knots[-2])
+    mixing = np.eye(len(share), len(knots))
+    mixing[:, -2], mixing[:, -1] = -share, share - 1
+    columns = np.empty((len(knots) - 1, len(x)))
+    columns[0] = x
+    np.matmul(mixing / (knots[-1] - knots[0]) ** 2, cubes, out=columns[1:])
+    return columns.T
 
 
 def curve(x: np.ndarray, state: State) -> np.ndarray:
@@ -36,23 +41,24 @@ def curve(x: np.ndarray, state: State) -> np.ndarray:
     have a level of their own, and it jumps on reaching a `step`. With `heights`, it is instead the
     broken line through them.
     """
-    x, knots = np.append(x, state["median"]), np.array(state["knots"])
+    x, knots = np.concatenate([x, [state["median"]]]), state["knots"]
     if "heights" in state:
-        columns = np.interp(x, knots, state["heights"])[:, None]
+        columns = np.interp(x, knots, state["heights"])[None]
     else:
-        inside = np.clip(x, *state["limits"])
+        (low, high), count = state["limits"], len(knots)
+        points = np.concatenate([knots, np.minimum(np.maximum(x, low), high)])
         if "origin" in state:
-            inside, knots = (np.log(np.abs(each - state["origin"])) for each in (inside, knots))
-        inside, knots = ((each - knots[0]) / (knots[-1] - knots[0]) for each in (inside, knots))
+            points = np.log(np.abs(points - state["origin"]))
+        points = (points - points[0]) / (points[count - 1] - points[0])
+        terms = restricted_cubic(points, points[:count]).T
         # One column for the height at each later knot, as the cubic terms are nearly collinear.
-        to_heights = np.linalg.inv(restricted_cubic(knots[1:], knots))
-        columns = (to_heights.T @ restricted_cubic(inside, knots).T).T
+        columns = np.linalg.inv(terms[:, 1:count]) @ terms[:, count:]
     if "spike" in state:
-        away = np.sign(state["knots"][0] - state["spike"])
-        columns = np.column_stack([columns, (x - state["spike"]) * away <= 0])
+        away = np.sign(knots[0] - state["spike"])
+        columns = np.vstack([columns, (x - state["spike"]) * away <= 0])
     if "step" in state:
-        columns = np.column_stack([columns, x >= state["step"]])
-    return columns[:-1] - columns[-1]
+        columns = np.vstack([columns, x >= state["step"]])
+    return (columns[:, :-1] - columns[:, -1:]).T
 
 
 def rcs(x: np.ndarray, state: State, parms: int | Sequence[float] = 5) -> np.ndarray:

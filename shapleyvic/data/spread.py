@@ -23,7 +23,7 @@ class Ranked:
 
     def at(self, ranks: np.ndarray) -> np.ndarray:
         """The values at some ranks from 0, interpolated as by `numpy.quantile`."""
-        ranks = np.clip(ranks, 0, self.total - 1)
+        ranks = _within(ranks, 0, self.total - 1)
         below, above = (
             self.distinct[self._ends.searchsorted(whole, "right")]
             for whole in (np.floor(ranks), np.ceil(ranks))
@@ -36,9 +36,9 @@ class Ranked:
     def blurred(self, shares: np.ndarray | list[float]) -> np.ndarray:
         """Quantiles as the mean of several patients' values, since files and plots show them."""
         margin = min(MIN_PATIENTS - 1, (self.total - 1) / 2)
-        ranks = np.clip(np.asarray(shares) * (self.total - 1), margin, self.total - 1 - margin)
+        ranks = _within(np.asarray(shares) * (self.total - 1), margin, self.total - 1 - margin)
         near = self.at(ranks[:, None] + np.arange(MIN_PATIENTS) - MIN_PATIENTS // 2)
-        return np.clip(near.mean(axis=1), near[:, 0], near[:, -1])
+        return _within(near.sum(axis=1) / MIN_PATIENTS, near[:, 0], near[:, -1])
 
     def limits(self) -> np.ndarray:
         """The range, less its thin tails."""
@@ -79,6 +79,11 @@ class Spread:
         edges = np.append(points - half, points[-1] + half)
         counts = _histogram(column.values, edges, patients)
         return cls(points, counts, median, (float(low), median, float(high)))
+
+
+def _within(x: np.ndarray, low: np.ndarray | float, high: np.ndarray | float) -> np.ndarray:
+    """`numpy.clip`, whose checks take five times as long on a few numbers."""
+    return np.minimum(np.maximum(x, low), high)
 
 
 def _histogram(values: np.ndarray, edges: np.ndarray, patients: Patients) -> np.ndarray:

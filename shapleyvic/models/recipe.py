@@ -110,5 +110,5 @@ class Recipe:
             blocks, columns, sample, self.outcome, self.missing, self.weights, []
         )
         encoder = replace(encoder, plan=self.plan)
-        encoder, design, _ = choose_shapes(frame, encoder, design, self.shaping)
+        encoder, design, _ = choose_shapes(frame, encoder, design, self.shaping, columns)
         return Prepared(frame, encoder, design, ())

@@ -69,14 +69,22 @@ def as_lines(blocks: tuple[Block, ...]) -> tuple[Block, ...]:
 
 
 def choose_shapes(
-    frame: pd.DataFrame, encoder: Encoder, design: Design, shaping: Shaping
+    frame: pd.DataFrame,
+    encoder: Encoder,
+    design: Design,
+    shaping: Shaping,
+    already_read: Mapping[str, Column] | None = None,
 ) -> tuple[Encoder, Design, list[Note]]:
-    """The encoder and design with curves and pairs, and the notes that say which."""
+    """The encoder and design with curves and pairs, and the notes that say which.
+
+    `already_read` are the encoder's columns in the design's rows, if they are at hand.
+    """
     held = {name: way for name, way in shaping.monotone.items() if name in encoder.valued}
     encoder = replace(encoder, shaping=shaping)
     if shaping.shapes == "linear" and not held:
         return encoder, design, []
-    columns = encoder.schema.read(frame.iloc[design.positions], [])
+    read = already_read or encoder.schema.read(frame.iloc[design.positions], [])
+    columns = {name: read[name] for name in encoder.schema.names}
     search = _start(encoder, design, columns)
     guard = Guard(search, held)
     if shaping.shapes != "linear":

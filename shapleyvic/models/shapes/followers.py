@@ -4,6 +4,9 @@ A form chosen by the outcome alone may miss a little, and a follower turns that 
 effect. So the other columns have a say in the form too (Belloni, Chernozhukov and Hansen 2014).
 """
 
+from copy import copy
+from itertools import pairwise
+
 import numpy as np
 
 from shapleyvic.models.shapes.trials import Key, Terms
@@ -16,14 +19,26 @@ class Followers:
 
     def __init__(self, terms: Terms, share: np.ndarray) -> None:
         """`share` is each row's part of the weight."""
-        self.keys = list(terms)
+        self.keys, self.share = list(terms), share
         self.owners = np.repeat(np.arange(len(terms)), [len(each) for each in terms.values()])
-        x = np.vstack([*terms.values()])
-        x -= (x @ share)[:, None]
-        x /= np.maximum(np.sqrt(x**2 @ share), 1e-150)[:, None]
-        self.share, self.weighted = share, x * share
-        self.gram = self.weighted @ x.T + _RIDGE * np.eye(len(x))
+        self.rooted = _unit_length(np.vstack([*terms.values()]), share)
+        self.gram = self.rooted @ self.rooted.T + _RIDGE * np.eye(len(self.owners))
         self.precision = np.linalg.inv(self.gram)
+
+    def replaced(self, key: Key, columns: np.ndarray) -> "Followers":
+        """The same with other columns for one block, whose products alone are worked out anew."""
+        other, number = copy(self), self.keys.index(key)
+        start, stop = np.searchsorted(self.owners, [number, number + 1])
+        own, new = slice(start, start + len(columns)), _unit_length(columns.copy(), self.share)
+        places = np.r_[:start, [start] * len(columns), stop : len(self.owners)]
+        other.owners, other.rooted = self.owners[places], self.rooted[places]
+        other.rooted[own] = new
+        other.gram = self.gram[np.ix_(places, places)]
+        other.gram[own] = new @ other.rooted.T
+        other.gram[own, own] += _RIDGE * np.eye(len(new))
+        other.gram[:, own] = other.gram[own].T
+        other.precision = np.linalg.inv(other.gram)
+        return other
 
     def explained(self, key: Key, options: list[np.ndarray]) -> np.ndarray:
         """(options, blocks): how far a block's own variance falls with an option in place of `key`.
@@ -35,10 +50,12 @@ class Followers:
         shed = np.linalg.solve(self.precision[np.ix_(own, own)], linked.T)
         without = self.precision[np.ix_(~own, ~own)] - linked @ shed
         falls = np.zeros((len(options), len(self.keys)))
-        for fall, columns in zip(falls, options, strict=True):
-            cross = (self.weighted @ columns.T)[~own]
+        rooted = np.vstack(options) * np.sqrt(self.share)
+        crosses, edges = (self.rooted @ rooted.T)[~own], np.cumsum([0, *map(len, options)])
+        for fall, (start, stop) in zip(falls, pairwise(edges), strict=True):
+            columns, cross = rooted[start:stop], crosses[:, start:stop]
             slopes = without @ cross
-            left = (columns * self.share) @ columns.T - cross.T @ slopes
+            left = columns @ columns.T - cross.T @ slopes
             added = slopes @ np.linalg.pinv(left, hermitian=True) * slopes
             ratios = (np.diag(without) + added.sum(axis=1)) / np.diag(self.precision)[~own]
             np.maximum.at(fall, self.owners[~own], np.log(np.maximum(ratios, 1)))
@@ -51,16 +68,18 @@ class Followers:
 
         A fall is as in `explained`, for a step added to the number's block, `key`.
         """
-        order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
-        ranked, falls = values[order], np.zeros(len(self.keys))
+        ranked, codes = np.unique(values, return_inverse=True)  # NaN comes last, and once
+        ranked, falls = ranked[~np.isnan(ranked)], np.zeros(len(self.keys))
         lower, upper = ranked[:-1], ranked[1:]
-        cuts = np.flatnonzero((lower < upper) & (lower >= within[0]) & (upper <= within[1]))
+        cuts = np.flatnonzero((lower >= within[0]) & (upper <= within[1]))
         if not len(cuts):
             return np.nan, falls
         # Running sums give every cut's covariances at once. A missing value is at the step's mean.
-        sums, shares = self.weighted[:, order].cumsum(axis=1), self.share[order].cumsum()
+        roots = np.sqrt(self.share)
+        sums = np.array([np.bincount(codes, x * roots)[: len(ranked)] for x in self.rooted])
+        sums, shares = sums.cumsum(axis=1), np.bincount(codes, self.share)[: len(ranked)].cumsum()
         below = shares[cuts] / shares[-1]
-        cross = sums[:, cuts] - sums[:, -1:] * below
+        cross = sums[:, cuts[0] : cuts[-1] + 1] - sums[:, -1:] * below
         slopes = self.precision @ cross
         left = np.maximum(shares[cuts] * (1 - below) - (cross * slopes).sum(axis=0), _RIDGE)
         others = self.owners != self.keys.index(key)
@@ -72,6 +91,14 @@ class Followers:
     def beyond(self, falls: np.ndarray, least: float) -> list[Key]:
         """The blocks whose variance falls by more than some least."""
         return [key for key, fall in zip(self.keys, falls, strict=True) if fall > least]
+
+
+def _unit_length(x: np.ndarray, share: np.ndarray) -> np.ndarray:
+    """Standardise (columns, rows) in place, each row times the root of its share."""
+    x -= (x @ share)[:, None]
+    x *= np.sqrt(share)
+    x /= np.maximum(np.sqrt(np.einsum("ij,ij->i", x, x)), 1e-150)[:, None]
+    return x
 
 
 def _roundest(low: float, high: float) -> float:

@@ -11,6 +11,8 @@ from shapleyvic.data.spread import TAIL, Ranked
 
 _FEWEST_VALUES = 7  # a number with fewer is a code or a grade
 _KNOTS = (3, 4, 5, 7)
+_KNOT_SHARES = np.concatenate([knot_quantiles(count) for count in _KNOTS])
+_CORNER_SHARES = np.linspace(TAIL, 1 - TAIL, max(_KNOTS))
 _SPIKE_SHARE = 0.05
 _SPIKE_RATIO = 3  # how many times as common as the neighbouring value a spike is
 _SKEWED = 2  # the ratio of the two distances from the median to the 5% tails
@@ -68,17 +70,21 @@ def forms_of(name: str, values: np.ndarray, frequencies: np.ndarray) -> Forms:
         shared["origin"] = origin
     straight = curve_part(name, shared | {"knots": limits.tolist()})
     placed = {2: limits} if origin is not None or spike is not None else {}
-    for count in _KNOTS:
-        knots = np.unique(ranked.blurred(knot_quantiles(count)))
+    usual = np.split(ranked.blurred(_KNOT_SHARES), np.cumsum(_KNOTS[:-1]))
+    for count, knots in zip(_KNOTS, map(np.unique, usual), strict=True):
         if len(knots) > 2 and ranked.total >= _ROWS_PER_KNOT * count:
             placed.setdefault(len(knots), knots)
     if spike is not None:
         shared["spike"] = spike
     curves = [curve_part(name, shared | {"knots": placed[n].tolist()}) for n in sorted(placed)]
-    corners = [*ranked.blurred(np.linspace(TAIL, 1 - TAIL, max(_KNOTS))), *whole.limits()]
+    corners = [*ranked.blurred(_CORNER_SHARES), *whole.limits()]
     bends = {"median": median, "knots": np.unique(corners).tolist()}
+    # A wide curve has its outer knots at the limits, and its own limits further out.
+    shared = shared | {"limits": _reach(limits, usual[-1], origin).tolist()}
     wide = [
-        curve_part(name, shared | _widened(ranked, limits, knots, origin))
+        curve_part(
+            name, shared | {"knots": np.hstack([limits[0], knots[1:-1], limits[1]]).tolist()}
+        )
         for _, knots in sorted(placed.items())
         if len(knots) > 2
     ]
@@ -87,16 +93,13 @@ def forms_of(name: str, values: np.ndarray, frequencies: np.ndarray) -> Forms:
     return Forms(curves, straight, centred, origin is not None, bends, wide, (low, high))
 
 
-def _widened(ranked: Ranked, limits: np.ndarray, knots: np.ndarray, origin: float | None) -> State:
-    """Outer knots at the limits, and limits about where the outermost patients would lie."""
-    reach = 2 * limits - ranked.blurred(knot_quantiles(max(_KNOTS))[[0, -1]])
+def _reach(limits: np.ndarray, knots: np.ndarray, origin: float | None) -> np.ndarray:
+    """About where the outermost patients would lie: the outer knots, mirrored in the limits."""
+    reach = 2 * limits - knots[[0, -1]]
     if origin is not None:  # The logarithm must stay clear of its origin.
         near = np.argmin(np.abs(limits - origin))
         reach[near] = limits[near]
-    return {
-        "knots": [float(x) for x in (limits[0], *knots[1:-1], limits[1])],
-        "limits": reach.tolist(),
-    }
+    return reach
 
 
 def curve_part(name: str, state: State) -> Part:

@@ -80,7 +80,7 @@ class Guard:
         The outcome has no say in the place, so there is no search for a best cut to allow for.
         """
         search, key = self.search, (name,)
-        smooth = Followers(search.trial.terms | {key: self._fullest(name)}, search.share)
+        smooth = self.followers.replaced(key, self._fullest(name))
         step, falls = smooth.sharpest_step(key, search.values[name], search.forms[name].middle)
         least = self.by_chance + 2 * self.per_term  # for its height and its place
         if not falls.max() > least:
@@ -111,7 +111,7 @@ class Guard:
         # The curve's bends may only have stood in for the step.
         search.improve([{key: each} for each in simpler])
         added = len(search.trial.terms[key]) - len(before.terms[key])
-        if search.trial.gain_over(before, [key]) > search.price * added + PRICE:
+        if search.trial.gains_more(search.price * added + PRICE, before, [key]):
             return True
         search.trial, search.blocks = before, blocks
         return False

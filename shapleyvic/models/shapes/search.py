@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import reduce
 from itertools import combinations, product
 
 import numpy as np
+import pandas as pd
 
 from shapleyvic.data.blocks import Block, Choice, Part
 from shapleyvic.data.design import Design
@@ -13,6 +13,7 @@ from shapleyvic.data.encoder import Encoder
 from shapleyvic.errors import DataError, listing
 from shapleyvic.families import family_of
 from shapleyvic.models.shapes.allowance import CURVE_MULTIPLICITY, PRICE
+from shapleyvic.models.shapes.bases import Bases
 from shapleyvic.models.shapes.forms import curve_part, forms_of
 from shapleyvic.models.shapes.trials import Key, Terms, Trial
 
@@ -45,6 +46,7 @@ class Search:
             for key, block in self.lines.items()
             if not block.is_flag and block.parts[0].levels is None
         }
+        self.bases = Bases(values, self.filled, self.share)
         self.trial = Trial.of(self.empty, dict(self.filled))
         self.stake = min(self.trial.fit.gain or 0.0, self.trial.fit.residual_deviance)
         count = design.n_events or family_of(design.outcome).effective_size(design.sample)
@@ -55,6 +57,7 @@ class Search:
         # Few events a coefficient inflate the likelihood ratio (Hurvich and Tsai 1989).
         self.price = PRICE * size * count / max(count - design.n_slopes - size, count / 2)
         self.n_pairings = 1
+        self._has_full_cells: dict[Key, bool] = {}
 
     def bend(self, passes: int = 2) -> None:
         """Give each number its best form, the clearest first, so that no correlate takes it."""
@@ -112,7 +115,7 @@ class Search:
         for key, state in corners.items():
             steps = np.triu(np.ones((len(state["knots"]),) * 2))[1:]
             parts = [curve_part(key[0], state | {"heights": step}) for step in steps]
-            ramps[key] = np.vstack([self._side(part) for part in parts])
+            ramps[key] = np.vstack([self.bases.side(part) for part in parts])
         free = self.trial.changed(ramps)
         keys = [key for key in free.terms if key in signs]
         places, widths = free.places(keys), [len(free.terms[key]) for key in keys]
@@ -135,26 +138,13 @@ class Search:
             return line
         return Block(line.variable, (curve,), choice=Choice(CURVE_MULTIPLICITY))
 
-    def _side(self, part: Part) -> np.ndarray:
-        """A part's (columns, rows). Where it is missing, it follows the filled line or dummies."""
-        columns = np.array(part.evaluate(self.values)[1])
-        absent = np.isnan(columns[0])
-        if absent.any():
-            known = np.vstack([np.ones(len(absent)), self.filled[part.variable,]])
-            weighted = known * np.where(absent, 0, self.share)
-            slopes = np.linalg.lstsq(weighted @ known.T, weighted @ np.nan_to_num(columns).T)[0]
-            columns[:, absent] = slopes.T @ known[:, absent]
-        return columns
-
     def columns(self, key: Key, block: Block) -> np.ndarray:
         """A block's centred (columns, rows)."""
         if block is self.blocks.get(key):
             return self.trial.terms[key]
         if block.choice is None:
             return self.filled[key]
-        columns = reduce(_products, map(self._side, block.parts))
-        columns -= (columns @ self.share)[:, None]
-        return columns / np.maximum(np.sqrt(columns**2 @ self.share), 1e-150)[:, None]
+        return self.bases.product(block.parts)
 
     def _price(self, key: Key, block: Block, width: int) -> float:
         if block.choice is None:
@@ -183,7 +173,7 @@ class Search:
         if np.isinf(costs).all():
             return 0.0, {}
         try:
-            gains = self.trial.promises(list(options[0]), [np.vstack([*x.values()]) for x in terms])
+            gains = self.trial.promises(list(options[0]), [[*x.values()] for x in terms])
         except DataError as error:  # Together, the options fit a measurement exactly.
             if len(self.share) <= 2 * sum(len(x) for each in terms for x in each.values()):
                 return 0.0, {}
@@ -208,12 +198,13 @@ class Search:
     def attempt(self, changes: Changes, least: float = -np.inf) -> bool:
         """Fit a change, and keep it if it pays, and gains more than some least."""
         terms = {key: self.columns(key, block) for key, block in changes.items()}
+        if np.isinf(cost := self.cost(changes, terms)):
+            return False
         trial = self.trial.changed(terms)
-        gain = trial.gain_over(self.trial, [key for key in changes if len(key) > 1] or [*changes])
-        cost = self.cost(changes, terms)
         if trial.separated - self.trial.separated:
             cost = _SEPARATING * max(cost, self.price)
-        if not gain > max(cost, least):
+        keys = [key for key in changes if len(key) > 1] or [*changes]
+        if not trial.gains_more(max(cost, least), self.trial, keys):
             return False
         self.trial, self.blocks = trial, self.blocks | changes
         return True
@@ -228,7 +219,7 @@ class Search:
         forms = self.forms.get(name)
         if forms is None or forms.straight is None:
             return self.filled[name,]
-        line = self._side(forms.straight)[0]
+        line = self.bases.side(forms.straight)[0]
         line = (line - self.share @ line) / line.std()
         return np.array([line, line**2])
 
@@ -276,14 +267,16 @@ class Search:
         return line * may_straighten + [(bent, side) for side in sides]
 
     def _pairings(self, key: Key) -> list[Changes]:
-        if not self._fills_cells(key):
+        if key not in self._has_full_cells:
+            self._has_full_cells[key] = self._fills_cells(key)
+        if not self._has_full_cells[key]:
             return []
         ways = list(product(*(self._ways(name, key) for name in key)))
         choice = Choice(float(self.n_pairings * len(ways)))
         options = []
         for (first, left), (second, right) in ways:
             pair = Block(f"{first.variable}:{second.variable}", (left, right), choice=choice)
-            if len(pair.evaluate({x: self.values[x][:1] for x in key})[0]) <= _MOST_PAIR_TERMS:
+            if self.bases.width(left) * self.bases.width(right) <= _MOST_PAIR_TERMS:
                 options.append({key[:1]: first, key[1:]: second, key: pair})
         return options
 
@@ -292,7 +285,7 @@ class Search:
         seen = ~np.isnan(self.values[key[0]] + self.values[key[1]])
         cells, size = np.zeros(seen.sum(), dtype=int), 1
         for name in key:
-            levels, codes = np.unique(self.values[name][seen], return_inverse=True)
+            codes, levels = pd.factorize(self.values[name][seen])
             if name not in self.forms or len(levels) <= 2:
                 cells, size = cells * len(levels) + codes, size * len(levels)
         counts = np.bincount(cells, self.empty.sample.frequencies[seen], size or 1)
@@ -301,10 +294,6 @@ class Search:
 
 def _key(block: Block) -> Key:
     return ("", *block.sources) if block.is_flag else tuple(block.sources)
-
-
-def _products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    return (left[:, None] * right).reshape(-1, left.shape[1])
 
 
 def _whitened(columns: np.ndarray, weights: np.ndarray) -> np.ndarray:

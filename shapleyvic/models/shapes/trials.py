@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -11,8 +12,14 @@ from shapleyvic.data.design import Design
 from shapleyvic.errors import DataError
 from shapleyvic.families import family_of, likelihood_of
 from shapleyvic.families.likelihood import Likelihood
-from shapleyvic.models.covariance import design_based, design_effects, hotelling
-from shapleyvic.models.fitting import Fit, fit
+from shapleyvic.models.covariance import (
+    Jackknife,
+    Sandwich,
+    design_based,
+    design_effects,
+    hotelling,
+)
+from shapleyvic.models.fitting import Fit, fit, penalised_optimum
 
 # The centred (columns, rows) of each block, under the names of the table's columns that it reads.
 Key = tuple[str, ...]
@@ -22,12 +29,16 @@ _REPEATS = 1e-9  # the share of the largest eigenvalue below which a direction r
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """An unpenalised fit of some terms to the rows of `empty`, a design without columns."""
+    """An unpenalised fit of some terms to the rows of `empty`, a design without columns.
+
+    `penalised_start` is near the penalised optimum, if an earlier trial needed its own.
+    """
 
     empty: Design
     terms: Terms
     likelihood: Likelihood
     fit: Fit
+    penalised_start: np.ndarray | None = None
 
     @classmethod
     def of(cls, empty: Design, terms: Terms, start: np.ndarray | None = None) -> "Trial":
@@ -52,51 +63,78 @@ class Trial:
         is_wanted = np.repeat([key in keys for key in self.terms], widths)
         return np.flatnonzero(is_wanted) + len(self.leading)
 
-    def contribution(self, keys: Sequence[Key]) -> np.ndarray:
-        """(linear predictors, rows): some blocks' part of each."""
-        slopes = self.fit.params[len(self.leading) :].reshape(-1, self.n_linear)
+    def contribution(self, keys: Sequence[Key], params: np.ndarray | None = None) -> np.ndarray:
+        """(linear predictors, rows): some blocks' part of each, by default in this fit."""
+        params = self.fit.params if params is None else params
+        slopes = params[len(self.leading) :].reshape(-1, self.n_linear)
         total, first = np.zeros((self.n_linear, len(self.empty.y))), 0
         for key, columns in self.terms.items():
             if key in keys:
-                total += slopes[first : first + len(columns)].T @ columns
+                total += np.dot(slopes[first : first + len(columns)].T, columns)
             first += len(columns)
         return total
 
     def changed(self, changes: Terms) -> "Trial":
         """The fit with some blocks replaced or added, started from this one."""
-        terms, start = self.terms | changes, [self.leading]
-        for key, columns in terms.items():
-            if key in changes:
-                target = columns @ self.contribution([key]).T
-                start.append(np.linalg.lstsq(columns @ columns.T, target, _REPEATS)[0].ravel())
-            else:
-                start.append(self.fit.params[self.places([key])])
-        return Trial.of(self.empty, terms, np.concatenate(start))
+        trial = Trial.of(self.empty, self.terms | changes, self._carried(self.fit.params, changes))
+        known = vars(self).get("_penalised")  # only if it has been worked out
+        if (start := known[0] if known else self.penalised_start) is None:
+            return trial
+        return replace(trial, penalised_start=self._carried(start, changes))
 
-    def gain_over(self, other: "Trial", keys: Sequence[Key]) -> float:
-        """The fall in deviance from another fit, on the scale of a χ².
+    def _carried(self, params: np.ndarray, changes: Terms) -> np.ndarray:
+        """The parameters that come closest to these, once some blocks have changed."""
+        widths = [len(columns) * self.n_linear for columns in self.terms.values()]
+        leading, *blocks = np.split(params, np.cumsum([len(self.leading), *widths[:-1]]))
+        slopes = dict(zip(self.terms, blocks, strict=True))
+        for key, columns in changes.items():
+            target = columns @ self.contribution([key], params).T
+            slopes[key] = np.linalg.lstsq(columns @ columns.T, target, _REPEATS)[0].ravel()
+        return np.concatenate([leading, *slopes.values()])
+
+    def gains_more(self, mark: float, other: "Trial", keys: Sequence[Key]) -> bool:
+        """Whether the fall in deviance from another fit passes a mark, on the scale of a χ².
 
         Clusters, sampling weights and a measurement's uneven scatter inflate it, so it is divided
         by the design effect of the blocks that changed (Rao and Scott 1984).
         """
         gain = (other.fit.deviance - self.fit.deviance) / self.fit.dispersion
-        if not self.likelihood.needs_sandwich and self.fit.dispersion == 1:
-            return gain
-        if self.separated:  # Coefficients that have run away have no covariance.
-            try:
-                effects = fit(self.likelihood).design_effects(self.places(keys))
-            except DataError:
-                return 0.0
-            return gain / max(1.0, float(effects.mean()))
-        block, by_model = np.ix_(*[self.places(keys)] * 2), self.fit.covariance
-        by_design = design_based(self.likelihood, self.fit.params, by_model, False)[0]
-        return gain / max(1.0, float(design_effects(by_design[block], by_model[block]).mean()))
+        is_simple = not self.likelihood.needs_sandwich and self.fit.dispersion == 1
+        # A design effect only brings the gain closer to 0, which may not change the answer.
+        if is_simple or (gain > mark) == (mark < 0):
+            return gain > mark
+        try:
+            by_design, by_model = self._covariances
+        except DataError:
+            return mark < 0
+        block = np.ix_(*[self.places(keys)] * 2)
+        effect = float(design_effects(by_design[block], by_model[block]).mean())
+        return gain / max(1.0, effect) > mark
+
+    @cached_property
+    def _penalised(self) -> tuple[np.ndarray, np.ndarray]:
+        return penalised_optimum(self.likelihood, self.penalised_start)
+
+    @cached_property
+    def _covariances(self) -> tuple[np.ndarray, np.ndarray]:
+        """Under the design, and in a simple sample. Coefficients that have run away have none."""
+        params, by_model = self.fit.params, self.fit.covariance
+        if self.separated:
+            params, by_model = self._penalised
+            if not self.likelihood.needs_sandwich:
+                return by_model, by_model
+        jackknife = Jackknife(self.likelihood, params, by_model)
+        return jackknife.covariance(penalised=bool(self.separated)), by_model
+
+    @cached_property
+    def _design_based(self) -> tuple[np.ndarray, Sandwich]:
+        return design_based(self.likelihood, self.fit.params, self.fit.covariance, False)
 
     def p_value(self, key: Key) -> float:
         """Wald's test of a block."""
         places, covariance, freedom = self.places([key]), self.fit.covariance, None
         if self.likelihood.needs_sandwich and not self.separated:
-            covariance, sandwich = design_based(self.likelihood, self.fit.params, covariance, False)
+            covariance, sandwich = self._design_based
             freedom = max(float(sandwich.freedom[places].min()), len(places))
         slopes = self.fit.params[places]
         statistic = slopes @ np.linalg.lstsq(covariance[np.ix_(places, places)], slopes)[0]
@@ -104,15 +142,20 @@ class Trial:
             return float(chdtrc(len(places), statistic))
         return hotelling(statistic, len(places), freedom)
 
-    def promises(self, keys: Sequence[Key], options: Sequence[np.ndarray]) -> np.ndarray:
-        """About how far the deviance would fall with each option in place of some blocks.
+    def promises(self, keys: Sequence[Key], options: Sequence[Sequence[np.ndarray]]) -> np.ndarray:
+        """About how far the deviance would fall with each option's blocks in place of some.
 
         These are score tests, in which the other blocks move only together.
         """
         own = [self.terms[key] for key in keys if key in self.terms]
         rest = self.contribution([key for key in self.terms if key not in keys])
         size, family = self.n_linear, family_of(self.empty.outcome)
-        union = np.vstack([rest / (rest.std() or 1), *own, *options])
+        others = rest / (rest.std() or 1)
+        # Options share many of their blocks, and the union needs each only once.
+        blocks = {id(x): x for each in ([others], own, *options) for x in each}
+        union, n = np.vstack([*blocks.values()]), len(self.leading)
+        ends = n + size * np.cumsum([0, *map(len, blocks.values())])
+        places = {key: range(*span) for key, span in zip(blocks, pairwise(ends), strict=True)}
         sizes, directions = np.linalg.eigh(union @ union.T)
         kept = sizes > _REPEATS * sizes[-1]
         roots = np.sqrt(sizes[kept])
@@ -121,17 +164,16 @@ class Trial:
         now = np.append(self.leading, basis @ (rest + self.contribution(keys)).T)
         likelihood = _likelihood(self.empty, {(): basis})
         score, information = likelihood.derivatives(now)
-        pull, n = score + information @ now, len(self.leading)
+        to_union = np.eye(ends[-1], len(now))
+        to_union[n:, n:] = family.for_slopes(coordinates)
+        pull = to_union @ (score + information @ now)
+        information = to_union @ information @ to_union.T
 
-        def reached(columns: np.ndarray) -> float:
-            span = np.zeros((n + (size + len(columns)) * size, len(now)))
-            span[:n, :n] = np.eye(n)
-            span[n:, n:] = family.for_slopes(coordinates[[*range(size), *columns]])
-            return float(span @ pull @ np.linalg.lstsq(span @ information @ span.T, span @ pull)[0])
+        def reached(option: Sequence[np.ndarray]) -> float:
+            at = np.array([*range(n), *(i for x in (others, *option) for i in places[id(x)])])
+            return float(pull[at] @ np.linalg.lstsq(information[at[:, None], at], pull[at])[0])
 
-        edges = np.cumsum([size, sum(map(len, own)), *map(len, options)])
-        current, *others = (reached(np.arange(a, b)) for a, b in pairwise(edges))
-        return (np.array(others) - current) / self.fit.dispersion
+        return (np.array([reached(x) for x in options]) - reached(own)) / self.fit.dispersion
 
     def residuals(self) -> np.ndarray:
         """(linear predictors, rows): each row's score for its own.
