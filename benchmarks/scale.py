@@ -31,6 +31,9 @@ TABLES = {
     "gusto.csv.gz": ("day30", {}),
     "brfss_2020_heart.csv.gz": ("HeartDisease", {}),
 }  # fmt: skip
+# OrderedModel and PHReg would take minutes, so they get this many rows. Their time is scaled up in
+# proportion, which flatters them: PHReg's grows faster than the rows.
+SLOW_PEER_ROWS = 30_000
 
 
 def widened(n_rows, n_variables):
@@ -78,6 +81,14 @@ def statsmodels_fit(table, outcome, roles):
     return model(y if family else y == y.max(), sm.add_constant(x)).fit(disp=False)
 
 
+def peer_seconds(table, outcome, roles):
+    """The CPU seconds of that fit, and the rows that it was timed on."""
+    is_slow = roles.get("family") == "ordinal" or "time" in roles
+    timed = table[:SLOW_PEER_ROWS] if is_slow else table
+    fit = partial(statsmodels_fit, timed, outcome, roles)
+    return measure(fit, 1 if is_slow else 3, False).cpu * len(table) / len(timed), len(timed)
+
+
 def large():
     cohort, rng = sv.examples.paper_cohort(300_000), np.random.default_rng(0)
     kinds = outcomes(cohort, 0)
@@ -90,21 +101,21 @@ def large():
         cases["BRFSS"] = sv.read_table(path), "HeartDisease", {}
     rows = []
     for name, (table, outcome, roles) in cases.items():
-        sv.analyze(kinds.get(name, (cohort,))[0][:3000], "y", n_models=50, quiet=True, **roles)
-        # Those of ordinal and Cox models take minutes.
-        is_quick = roles.get("family") != "ordinal" and "time" not in roles
-        fit = partial(statsmodels_fit, table, outcome, roles)
-        row = {"table": name, "statsmodels s": measure(fit, 1, False).cpu if is_quick else np.nan}
+        # Enough rows to compile what only large tables use.
+        sv.analyze(kinds.get(name, (cohort,))[0][:30_000], "y", quiet=True, **roles)
+        seconds, n_timed = peer_seconds(table, outcome, roles)
+        row = {"table": name, "statsmodels s": seconds, "timed on rows": n_timed}
         for shapes in ("linear", "auto"):
             call = partial(sv.analyze, table, outcome, shapes=shapes, quiet=True, **roles)
             timing = measure(call, 1, False)
             row |= {f"{shapes} s": timing.cpu, f"{shapes} fits": timing.cpu / row["statsmodels s"]}
         rows.append(row | {"error": f"{timing.value.error:.2%}"})
     show("300,000 rows or more: CPU seconds, and as many statsmodels fits", rows)
+    print("A statsmodels fit that was timed on fewer rows is scaled up in proportion to all rows.")
 
 
 def one_table(name):
-    sv.analyze(sv.examples.paper_cohort(500), "y", n_models=50, quiet=True)
+    sv.analyze(sv.examples.paper_cohort(12_000), "y", n_models=50, quiet=True)
     outcome, roles = TABLES.get(name, ("y", {}))
     table = sv.read_table(PUBLIC_DATA / name) if name in TABLES else sv.examples.paper_cohort(name)
     timing = measure(lambda: sv.analyze(table, outcome, quiet=True, **roles), 1, warm_up=False)
