@@ -4,8 +4,8 @@ Standardising fills in the zeros of a factor's dummies. Shifting each column by 
 brings them back, and a product with hundreds of dummies then costs as little as one with a few.
 """
 
-from collections.abc import Iterator
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf
@@ -18,7 +18,8 @@ _ROWS_TO_JUDGE = 127  # odd, so that a median is one of the values
 # BLAS multiplies about 25 times as fast as a sparse loop, and the cost goes by a row's square.
 _SPARSE_SHARE = 0.2
 _FEWEST_SPARSE_COLUMNS = 64  # with fewer, finding the zeros takes as long as they save
-_MOSTLY_FILLED = 0.6  # beyond this share, picking out a column's rows costs more than its zeros do
+_WELL_FILLED = 0.25  # beyond this share, picking out a column's rows costs more than its zeros do
+_PAIRED_ROWS, _MOST_PAIRED_COLUMNS = 512, 128  # all their products of pairs take 34 MB at most
 _ROUNDING = 1e-12
 
 
@@ -61,15 +62,16 @@ class Products:
     def log_determinants(self, weights: np.ndarray) -> np.ndarray:
         """Of `X'WX`, for (rows, sets) weights. Minus infinity once rounding takes over.
 
-        Neither the shift nor the columns' order changes a determinant. A column's products with
-        those before it are formed once, in the rows where it is not zero, and serve every set.
+        Neither the shift nor the columns' order changes a determinant. The products of pairs of
+        columns are formed once and serve every set; a sparse column's, only where it is not zero.
         """
-        shifted, filled_rows = self._fullest_first
+        full, shifted, filled_rows = self._fullest_first
         grams = np.zeros((weights.shape[1], shifted.shape[1], shifted.shape[1]))
-        for column, each in enumerate(filled_rows):
-            for rows in each:
-                own = shifted[rows, : column + 1]
-                grams[:, column, : column + 1] += weights[rows].T @ (own * own[:, column:])
+        grams[:, *np.tril_indices(len(full))] = _sums_of_pairs(full, weights).T
+        for column, filled in enumerate(filled_rows, len(full)):
+            for run in runs(len(filled)):
+                own = shifted[filled[run], : column + 1]
+                grams[:, column, : column + 1] += weights[filled[run]].T @ (own * own[:, column:])
         return np.array([log_determinant(gram) for gram in grams])
 
     @cached_property
@@ -97,19 +99,30 @@ class Products:
         return csc_array(entries, (len(x), len(rows))).tocsr()
 
     @cached_property
-    def _fullest_first(self) -> tuple[np.ndarray, list[list[slice | np.ndarray]]]:
-        """The shifted `X` in order of its columns' zeros, and runs of each one's other rows."""
-        shifted = with_intercept(self._x)
-        shifted[:, 1:] -= self._shifts
-        shifted = shifted[:, np.argsort(-np.count_nonzero(shifted, axis=0), kind="stable")]
-        return np.ascontiguousarray(shifted), [list(_filled_runs(x)) for x in shifted.T]
+    def _fullest_first(self) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
+        """The shifted `X`, with the fewest zeros first.
+
+        Its well-filled (columns, rows), its (rows, columns), and where the rest are not zero.
+        """
+        columns = with_intercept(self._x).T
+        columns[1:] -= self._shifts[:, None]
+        shares = np.count_nonzero(columns, axis=1) / len(self._x)
+        columns = columns[np.argsort(-shares, kind="stable")]
+        n_full = min(np.count_nonzero(shares > _WELL_FILLED), _MOST_PAIRED_COLUMNS)
+        full, sparse = columns[:n_full], columns[n_full:]
+        return full.copy(), columns.T.copy(), [np.flatnonzero(column) for column in sparse]
 
 
-def _filled_runs(column: np.ndarray) -> Iterator[slice | np.ndarray]:
-    rows = np.flatnonzero(column)
-    if len(rows) > _MOSTLY_FILLED * len(column):
-        return iter(runs(len(column)))
-    return (rows[run] for run in runs(len(rows)))
+def _sums_of_pairs(columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """(pairs, sets) weighted sums of products, for the lower triangle row by row."""
+    firsts = np.cumsum(np.arange(len(columns) + 1))
+    sums, buffer = np.zeros((firsts[-1], weights.shape[1])), np.empty((firsts[-1], _PAIRED_ROWS))
+    for rows in runs(len(weights), length=_PAIRED_ROWS):
+        own, products = columns[:, rows], buffer[:, : rows.stop - rows.start]
+        for at, (first, end) in enumerate(pairwise(firsts)):
+            np.multiply(own[: at + 1], own[at], out=products[first:end])
+        sums += products @ weights[rows]
+    return sums
 
 
 @jit

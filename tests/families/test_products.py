@@ -39,7 +39,7 @@ def test_multiplying_in_place():
     np.testing.assert_allclose(multiply_in_place(x.copy(), square), x @ square, atol=1e-12)
 
 
-@pytest.mark.parametrize(("n_numbers", "n_levels"), [(6, 3), (3, 90), (0, 70), (40, 40)])
+@pytest.mark.parametrize(("n_numbers", "n_levels"), [(6, 3), (3, 90), (0, 70), (140, 40)])
 def test_products_are_the_same_whether_or_not_dummies_are_made_sparse(n_numbers, n_levels):
     rng = np.random.default_rng(n_levels)
     x = standardised(2500, n_numbers, n_levels, rng)
