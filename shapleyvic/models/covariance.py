@@ -17,7 +17,7 @@ from scipy.special import fdtrc
 from shapleyvic.data.design import Design
 from shapleyvic.data.sample import Sample
 from shapleyvic.data.tiles import RUN_ROWS, cross_products, multiply_in_place, runs
-from shapleyvic.data.units import Units, sum_by
+from shapleyvic.data.units import Units
 from shapleyvic.families.likelihood import Likelihood
 
 # A unit with this share of the information on an effect leaves no other to compare it with.
@@ -102,10 +102,11 @@ class Jackknife:
         spans, to_own = _spans(design, len(root)), root.copy()
         for span in spans:
             to_own[span] = _inverse_root(products[span, span]) @ root[span]
-        own, most = (to_own @ parts.T).T, _most_freedom(sample)
+        most = _most_freedom(sample)
         freedom = np.full(len(root), most)
-        for span in spans:
-            freedom[span] *= min(_effective_units(units, own[:, span]) / sample.n_units, 1)
+        counts = _effective_units(units, (to_own @ parts.T).T, spans)
+        for span, count in zip(spans, counts, strict=True):
+            freedom[span] *= min(count / sample.n_units, 1)
         linearised = root @ units.spread(self._deviations) @ root.T
         return Sandwich(self._model_based, linearised, freedom, most, sample.n_units)
 
@@ -157,21 +158,40 @@ def _inverse_root(products: np.ndarray) -> np.ndarray:
     return directions / np.sqrt(sizes) @ directions.T
 
 
-def _effective_units(units: Units, parts: np.ndarray) -> float:
-    """How many equal units would estimate a variable's variance as well as these do.
+def _effective_units(units: Units, parts: np.ndarray, spans: list[slice]) -> Iterator[float]:
+    """How many equal units would estimate each variable's variance as well as these do.
 
     A treatment given in 3 of 40 hospitals rests on about 3 (Carter, Schnepel and Steigerwald 2017;
-    for several coefficients, Pustejovsky and Tipton 2018). The columns of `parts` are orthonormal.
+    for several coefficients, Pustejovsky and Tipton 2018). Each span of `parts` is orthonormal.
     """
-    size, traces = parts.shape[1], np.einsum("ij,ij->i", parts, parts)
+    sizes, copies = np.bincount(units.of_row), units.copies
     if not units.are_rows:
-        traces = np.bincount(units.of_row, traces)
-    squares = traces**2
-    if size > 1 and len(traces) < len(parts):
-        parts = np.ascontiguousarray(parts)
-        blocks = (sum_by(units.of_row, column, parts) for column in parts.T)
-        squares = np.sum([np.einsum("ij,ij->i", block, block) for block in blocks], axis=0)
-    return float(size * (size + 1) / (units.copies @ (squares + traces**2)))
+        order = np.argsort(sizes, kind="stable")
+        parts, sizes, copies = parts[_rows_of(units, order)], sizes[order], copies[order]
+    first_rows = np.append(0, np.cumsum(sizes))
+    alike = list(_runs_of_equals(sizes, 0, len(sizes), len(parts)))
+    for span in spans:
+        width, total = span.stop - span.start, 0.0
+        for run in alike:
+            own = parts[first_rows[run.start] : first_rows[run.stop], span]
+            blocks = own.reshape(-1, sizes[run.start], width)
+            total += copies[run] @ _trace_moments(blocks)
+        yield float(width * (width + 1) / total)
+
+
+def _trace_moments(blocks: np.ndarray) -> np.ndarray:
+    """`tr(A)² + tr(A²)` for each `A = B'B`. `BB'` has the same traces, and may be smaller."""
+    traces = np.einsum("urk,urk->u", blocks, blocks)
+    if min(blocks.shape[1:]) == 1:
+        return 2 * traces**2
+    turned = blocks.transpose(0, 2, 1)
+    products = blocks @ turned if blocks.shape[1] < blocks.shape[2] else turned @ blocks
+    return traces**2 + np.einsum("uij,uij->u", products, products)
+
+
+def _rows_of(units: Units, order: np.ndarray) -> np.ndarray:
+    """The rows, unit by unit in some order."""
+    return np.argsort(order.argsort()[units.of_row], kind="stable")
 
 
 def _squared_steps(
@@ -183,7 +203,7 @@ def _squared_steps(
     if n_strata > 1 or not units.are_rows:
         # In order of stratum and size, units alike in both are one block of rows.
         order = np.lexsort((sizes, units.strata))
-        parts = parts[np.argsort(order.argsort()[units.of_row], kind="stable")]
+        parts = parts[_rows_of(units, order)]
         sizes, copies, weights, deviations = (
             x[order] for x in (sizes, copies, weights, deviations)
         )
@@ -197,7 +217,7 @@ def _squared_steps(
             information = cross_products(own, copies[first:end].repeat(sizes[first:end]))
         whiten = np.linalg.inv(np.linalg.cholesky(identity + (inflation - 1) * information))
         spread = np.zeros_like(identity)
-        for run in _runs_of_equals(sizes, first, end):
+        for run in _runs_of_equals(sizes, first, end, RUN_ROWS):
             own = parts[first_rows[run.start] : first_rows[run.stop]]
             own = (np.sqrt(inflation) * whiten @ own.T).T
             blocks = own.reshape(-1, sizes[run.start], len(identity))
@@ -207,11 +227,11 @@ def _squared_steps(
     return covariance
 
 
-def _runs_of_equals(sizes: np.ndarray, first: int, end: int) -> Iterator[slice]:
-    """The units from `first` to `end` in runs of one size, each of a few thousand rows at most."""
+def _runs_of_equals(sizes: np.ndarray, first: int, end: int, most_rows: int) -> Iterator[slice]:
+    """The units from `first` to `end` in runs of one size, of `most_rows` or else of one unit."""
     changes = first + 1 + np.flatnonzero(np.diff(sizes[first:end]))
     for start, stop in pairwise([first, *changes, end]):
-        yield from runs(stop, start, max(RUN_ROWS // sizes[start], 1))
+        yield from runs(stop, start, max(most_rows // sizes[start], 1))
 
 
 def _steps_without(
