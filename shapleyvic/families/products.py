@@ -15,8 +15,7 @@ from shapleyvic.compiled import jit
 from shapleyvic.data.tiles import runs, weighted_gram, with_intercept
 
 _ROWS_TO_JUDGE = 127  # odd, so that a median is one of the values
-# BLAS multiplies about 25 times as fast as a sparse loop, and the cost goes by a row's square.
-_SPARSE_SHARE = 0.2
+_SPARSE_SHARE = 0.04  # of the products; BLAS does all of them in the time a loop takes for these
 _FEWEST_SPARSE_COLUMNS = 64  # with fewer, finding the zeros takes as long as they save
 _WELL_FILLED = 0.25  # beyond this share, picking out a column's rows costs more than its zeros do
 _PAIRED_ROWS, _MOST_PAIRED_COLUMNS = 512, 128  # all their products of pairs take 34 MB at most
@@ -89,7 +88,8 @@ class Products:
         x = self._x
         if x.shape[1] < _FEWEST_SPARSE_COLUMNS:
             return None
-        if (self._some_rows != self._shifts).mean() > _SPARSE_SHARE:
+        filled = (self._some_rows != self._shifts).mean(axis=1)  # an imputed factor fills its row
+        if (filled**2).mean() > _SPARSE_SHARE:
             return None
         rows, values = [np.arange(len(x))], [np.ones(len(x))]
         for column, shift in zip(x.T, self._shifts, strict=True):
