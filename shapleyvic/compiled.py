@@ -30,6 +30,11 @@ def jit_in_place(function: Callable[..., Any]) -> Any:
     return _cached(function, **_OPTIONS, _nrt=False)
 
 
+def jit_inline(function: Callable[..., Any]) -> Any:
+    """As `jit_in_place`, for a short step whose tuples of arrays would cost more to pass."""
+    return _cached(function, **_OPTIONS, _nrt=False, forceinline=True)
+
+
 def _cached(function: Callable[..., Any], **options: Any) -> Any:
     try:
         compiled: Any = numba.njit(function, cache=True, **options)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import pairwise, starmap
 
 import numpy as np
@@ -16,8 +16,10 @@ from shapleyvic.families import family_of
 from shapleyvic.families.cox import PartialLikelihood
 from shapleyvic.importance import kernel, links
 from shapleyvic.importance.coalitions import Game, Shortcut
-from shapleyvic.importance.moment_kernel import Layout, narrow_losses
-from shapleyvic.importance.workspace import PATTERNS, Link, PackedRows, workspace
+from shapleyvic.importance.grid_kernel import grid_work
+from shapleyvic.importance.layout import Layout
+from shapleyvic.importance.moment_kernel import nodes_for
+from shapleyvic.importance.parts import parts_for
 
 # The width of a cell and the floor for a trusted mean, by (logit link?, exact?). The error falls
 # with the fourth power of the width. Normal and Cox tails are steeper than the logistic one.
@@ -27,6 +29,7 @@ _RESOLUTION = {
     (False, False): (1 / 8, 1e-4),
     (False, True): (1 / 32, 1e-4),
 }
+_TAIL_START = {False: 12.0, True: 20.0}  # by exact?; a loss errs by far less than e⁻¹² = 6e-6
 _LEAST_CELLS = 16  # across all that a linear predictor can span
 # A row that is set apart costs as much as a grid that is longer by half, and by this many logits.
 _FAR = 200.0
@@ -40,10 +43,10 @@ _MOST_ROWS_TO_COARSEN = 8000  # with more, the nodes are a small part of the wor
 
 @dataclass(frozen=True, eq=False)
 class GridGame(Game):
-    """The rows, centred and with those that lie far out last, and every model's terms."""
+    """The rows, and every model's terms. With `moments`, narrow coalitions need no grid."""
 
-    rows: PackedRows
-    by_class: Layout | None
+    layout: Layout
+    moments: bool
     link: int
     exact: bool
     slopes: np.ndarray
@@ -55,47 +58,44 @@ class GridGame(Game):
     coarseness: float = 1.0
 
     def coarser_grids(self) -> Iterator[Shortcut]:
-        if not self.exact and len(self.rows.weights) <= _MOST_ROWS_TO_COARSEN:
+        if not self.exact and len(self.layout.source) <= _MOST_ROWS_TO_COARSEN:
             yield from (partial(_coarsened, factor) for factor in _COARSENESS)
 
     @property
     def starts(self) -> np.ndarray:
-        return self.rows.starts
+        return self.layout.packed.starts
 
-    @cached_property
+    @property
     def column_variances(self) -> np.ndarray:
-        sums = np.einsum("tr,tr,r->t", self.rows.x, self.rows.x, self.rows.weights)
-        return np.maximum(sums - (self.rows.x @ self.rows.weights) ** 2, 0)
+        return self.layout.variances
 
     @property
     def step_cost(self) -> int:
-        return len(self.rows.weights) + _STEP_OVERHEAD_ROWS * (self.cuts.shape[1] - 2)
+        return len(self.layout.source) + _STEP_OVERHEAD_ROWS * (self.cuts.shape[1] - 2)
 
     def walk(
         self, models: slice, members: np.ndarray, per_row: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
-        cell, floor = _RESOLUTION[self.link == links.LOGIT, self.exact]
-        cell *= self.coarseness
-        slopes, bounds = self.slopes[models], self.bounds[models]
-        squares = np.empty((len(slopes), (members.shape[1] - 1) * per_row, 2))
-        if self.by_class is None or per_row:
-            losses = np.full((*members.shape[:2], 2), np.nan)
-        else:
-            losses = narrow_losses(self.by_class.rows, slopes, self.cuts[models], members)
-            if not np.isnan(losses).any():
-                return losses, squares
+        rows, slopes, bounds = self.layout.packed, self.slopes[models], self.bounds[models]
         offsets = np.empty((len(slopes), 0))
         if self.baseline is not None:
             offsets = self.baseline.log_exposure(slopes, self.sample) + self.shifts[models, None]
+            offsets = offsets.take(self.layout.source, axis=1)
             lowest, highest = offsets.min(axis=1, initial=0), offsets.max(axis=1, initial=0)
             bounds = bounds + np.column_stack([lowest, highest])
+        cell, floor = _RESOLUTION[self.link == links.LOGIT, self.exact]
         # The values of weak models are tiny, and so must the grid's error be.
-        cell = min(cell, np.ptp(bounds, axis=1).max() / _LEAST_CELLS or cell)
-        link = Link(self.link, cell, floor, self.exact and self.link != links.LOGIT)
-        cuts, span = self.cuts[models], np.ptp(bounds, axis=1).max() / cell
-        work = workspace(self.rows, cuts.shape[1] - 1, span, self.baseline is not None, per_row)
-        models_in_cells = slopes / cell, bounds / cell, cuts, offsets / cell
-        kernel.walk(self.rows, link, work, *models_in_cells, members, losses, squares)
+        span = np.ptp(bounds, axis=1).max()
+        cell = min(cell * self.coarseness, span / _LEAST_CELLS or cell)
+        by_rows = self.exact and self.link != links.LOGIT
+        link = links.Link(self.link, _TAIL_START[self.exact], floor, by_rows)
+        nodes = nodes_for(rows) if self.moments and not per_row else None
+        work = parts_for(rows), nodes, grid_work(rows, link, cell, span)
+        row_losses = np.zeros((3, 2, len(rows.weights) * per_row))
+        losses = np.empty((*members.shape[:2], 2))
+        squares = np.empty((len(slopes), (members.shape[1] - 1) * per_row, 2))
+        terms = slopes, bounds, self.cuts[models], offsets
+        kernel.walk(rows, link, *work, *terms, members, row_losses, losses, squares)
         return losses, squares
 
 
@@ -123,45 +123,38 @@ class GridGames:
         if baseline is not None and rows.sample.baselines is not None:
             rows, baseline = _within_strata(rows, baseline.design)
         far = _far_rows(rows.x, np.abs(params[:, -rows.n_slopes :]).max(axis=0))
-        if far.any():
-            rows = rows.take(np.argsort(far, kind="stable"))
-        n_on_grid, levels = int((~far).sum()), rows.y.astype(np.int64)
-        self._centre = rows.x[:n_on_grid].mean(axis=0)
-        x = np.ascontiguousarray((rows.x - self._centre).T)
-        self._extremes = np.array([x[:, :n_on_grid].min(axis=1), x[:, :n_on_grid].max(axis=1)])
+        levels, n_levels = rows.y.astype(np.int64), params.shape[1] - rows.n_slopes + 1
         self._link = links.LOGIT if rows.outcome.link == "logit" else links.PROBIT
         if baseline is not None:
-            self._link = links.COX
+            self._link, n_levels = links.COX, links.UNEXPOSED + 1
             levels[~baseline.exposed(rows.sample) & (levels == links.CENSORED)] = links.UNEXPOSED
             levels[~baseline.has_events(rows.sample)] = links.UNEXPOSED
-        starts, weights = rows.starts.astype(np.int64), rows.weights / rows.weights.sum()
-        self._packed = PackedRows(x, starts, weights, levels, n_on_grid, *_patterns(x, starts))
-        self._by_class = None
-        if self._link == links.LOGIT and not exact and not far.any():
-            self._by_class = Layout(self._packed, params.shape[1] - rows.n_slopes + 1)
+        groups = np.where(far, n_levels, levels)
+        self._layout = Layout(rows.x, rows.starts, rows.weights, groups, levels, n_levels, exact)
         self._rows, self._exact, self._baseline = rows, exact, baseline
 
     def __call__(self, params: np.ndarray) -> GridGame:
         rows, baseline = self._rows, self._baseline
         leading, slopes = params[:, : -rows.n_slopes], params[:, -rows.n_slopes :].copy()
-        shifts = slopes @ self._centre
+        shifts = slopes @ self._layout.centre
         inner_cuts = -family_of(rows.outcome).leading_sign * leading - shifts[:, None]
         infinity = np.full((len(slopes), 1), np.inf)
         if baseline is not None:
             inner_cuts = np.zeros((len(slopes), 2))
         cuts = np.hstack([-infinity, inner_cuts, infinity])
         models = slopes, self._bounds(slopes), cuts, shifts
+        moments = self._link == links.LOGIT and self._layout.packed.x.dtype == np.float32
         return GridGame(
-            self._packed, self._by_class, self._link, self._exact, *models, rows.sample, baseline
+            self._layout, moments, self._link, self._exact, *models, rows.sample, baseline
         )
 
     def _bounds(self, slopes: np.ndarray) -> np.ndarray:
         """(models, 2): limits that hold every coalition's part of the linear predictor."""
-        by_term = np.sort(self._extremes[:, None] * slopes, axis=0)
+        by_term = np.sort(self._layout.extremes[:, None] * slopes, axis=0)
         extremes = np.add.reduceat(by_term, self._rows.starts[:-1], axis=2)
         if np.ptp(extremes.sum(axis=2), axis=0).max() > _WIDEST_SPAN:
             # A variable's terms may cancel, which only its rows can show.
-            x = self._packed.x[:, : self._packed.n_on_grid]
+            x = self._layout.packed.x[:, : self._layout.packed.firsts[-1]]
             for at, terms in enumerate(starmap(slice, pairwise(self._rows.starts))):
                 for model, own in enumerate(slopes[:, terms]):
                     effects = own @ x[terms]
@@ -202,24 +195,6 @@ def _within_strata(rows: Design, training: Design) -> tuple[Design, PartialLikel
         return replace(design, x=np.asfortranarray(x))
 
     return centred(rows), PartialLikelihood(centred(training))
-
-
-def _patterns(x: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each variable's number of patterns, the patterns, and each row's, where that pays."""
-    counts, patterns = np.zeros(len(starts) - 1, np.int64), np.zeros((len(x), PATTERNS))
-    codes = np.zeros((len(counts), x.shape[1]), np.uint8)
-    for variable, (first, stop) in enumerate(pairwise(starts)):
-        if stop - first < 3:
-            continue
-        block = x[first:stop]
-        if len(np.unique(block[0, : 4 * PATTERNS])) > PATTERNS:
-            continue
-        code, keys = pd.factorize(np.einsum("tr,t->r", block, np.sqrt(np.arange(len(block)) + 2)))
-        if len(keys) <= PATTERNS:
-            patterns[first:stop, code] = block
-            if np.array_equal(patterns[first:stop].take(code, axis=1), block):
-                counts[variable], codes[variable] = len(keys), code
-    return counts, patterns, codes
 
 
 def _far_rows(x: np.ndarray, largest_slopes: np.ndarray) -> np.ndarray:

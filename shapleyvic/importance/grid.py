@@ -5,166 +5,250 @@ Any smooth f is interpolated from the 8 nodes around a point, so `Σ w·f(row)` 
 cell, where t is its place inside the cell; a node's weight is then one fixed combination of the 64
 moments around it. The cost of a row does not depend on how far the rows spread, and the error
 stays relative in an exponential tail, as the logarithm needs.
+
+Each side has its own first gap. Gap g reaches the nodes at places g to g + 7 of an array.
 """
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
-from shapleyvic.compiled import jit_in_place
+from shapleyvic.compiled import jit_in_place, jit_inline
+from shapleyvic.importance.layout import PackedRows
+from shapleyvic.importance.vectors import WIDTH, Array, Emitter, aligned, emitted
 
-POWERS = 4  # a cubic's moments fill one 256-bit vector, so a row costs one vector addition
-STRIDE = 2 * POWERS  # moments between one node and the next, which are two cells apart
-# Nodes on either side of a point. Interpolating from 8 errs with the eighth power of the spacing,
-# so that the cubic within a cell, at the fourth power, is what limits the accuracy.
-REACH = 4
-WINDOW = 2 * REACH * STRIDE  # the moments that bear on one node
-TILE = 512  # rows whose cells and places (12 kB) stay in the first-level cache between two loops
-_NO_CELL = 2**30  # beyond any cell, yet an int32: where the search for the lowest starts
+_POWERS = 4  # a cubic's moments fill one short vector, so a row costs one vector addition
+_STRIDE = 2 * _POWERS  # moments in a gap
+# Nodes around a point. Interpolating from 8 errs with the eighth power of the spacing, so that the
+# cubic within a cell, at the fourth power, is what limits the accuracy.
+_AROUND = 8
+_BEFORE = _AROUND // 2 - 1  # of them lie before the gap's first
+LANES = 32  # nodes are taken so many at a time, and followed by as many of no weight
+_TILE = 256  # rows whose powers stay in the first-level cache between two loops
 # A cell whose rows vary less, in squared cells, is one point: its skewness would be rounding error.
 _LEAST_VARIANCE = 1e-9
 
 
-def _node_stencil() -> np.ndarray:
-    """A node's Lagrange weight, as a cubic in t for each of the 16 cells around it."""
+def _stencil() -> np.ndarray:
+    """(moments of a gap, nodes around it): each node's Lagrange weight, as a cubic in each cell."""
     # Chebyshev points on [0, 1], which keep the largest error of each cubic near its least.
-    t = (1 - np.cos((np.arange(POWERS) + 0.5) * np.pi / POWERS)) / 2
-    cubics = []
-    for cell in range(-2 * REACH, 2 * REACH):
-        others = np.array([n for n in range(cell // 2 - REACH + 1, cell // 2 + REACH + 1) if n])
-        weight = np.prod(1 - (cell + t[:, None]) / 2 / others, axis=1)
-        cubics.append(np.polynomial.polynomial.polyfit(t, weight, POWERS - 1))
-    return np.concatenate(cubics)
+    t = (1 - np.cos((np.arange(_POWERS) + 0.5) * np.pi / _POWERS)) / 2
+    nodes, cubics = np.arange(_AROUND) - _BEFORE, []
+    others = np.array([np.delete(nodes, at) for at in range(_AROUND)])
+    for cell in range(2):
+        places = (cell + t[:, None, None]) / 2
+        weights = np.prod((places - others) / (nodes[:, None] - others), axis=2)
+        cubics.append(np.polynomial.polynomial.polyfit(t, weights, _POWERS - 1))
+    return np.vstack(cubics)
 
 
-STENCIL = _node_stencil()
+_STENCIL = _stencil()
 
 
-def _emit_add_powers(context: Any, moments: Any, at: Any, t: Any, weight: Any) -> Any:
-    """`moments[at:at + 4] += weight * (1, t, t², t³)` as one vector, which numba would not form."""
+class Grid(NamedTuple):
+    """Both sides' rows on the grid, in *groups*: one for each class, and one for all rows."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        array, at, t, weight = arguments
-        vector = ir.VectorType(ir.DoubleType(), POWERS)
-        lanes = ir.VectorType(ir.IntType(32), POWERS)
-        ones = ir.Constant(vector, [1.0] * POWERS)
-
-        def splat(value: Any) -> Any:
-            first = builder.insert_element(ones, value, ir.IntType(32)(0))
-            return builder.shuffle_vector(first, ones, ir.Constant(lanes, [0] * POWERS))
-
-        # Lanes 0 to 3 pick from the ones, and 4 to 7 from the other: (1, t, 1, t) × (1, 1, t², t²).
-        ts = splat(t)
-        odd = builder.shuffle_vector(ones, ts, ir.Constant(lanes, [0, 5, 2, 7]))
-        high = builder.shuffle_vector(ones, builder.fmul(ts, ts), ir.Constant(lanes, [0, 1, 6, 7]))
-        data = context.make_array(signature.args[0])(context, builder, array).data
-        address = builder.bitcast(builder.gep(data, [at]), vector.as_pointer())
-        added = builder.fmul(builder.fmul(odd, splat(weight)), high, flags=["contract"])
-        total = builder.fadd(builder.load(address, align=8), added, flags=["contract"])
-        builder.store(total, address, align=8)
-        return context.get_dummy_value()
-
-    return types.void(moments, types.uint64, t, weight), generate
+    cell: float  # its width on the linear predictor's scale
+    origins: np.ndarray  # (2,): where each side's first gap begins, in nodes from zero
+    n_cells: np.ndarray  # (2,)
+    sums: np.ndarray  # (2, moments): zeros, between uses; whole numbers for single precision
+    moments: np.ndarray  # (2, groups, moments)
+    weights: np.ndarray  # (2, groups, nodes)
+    ranges: np.ndarray  # (2, groups, 2): the first node in use, and the one after the last
+    tile_cells: np.ndarray  # (2, _TILE): where the rows in hand go
+    tile_powers: np.ndarray  # (2, _TILE × _POWERS): and what they add
+    cubics: np.ndarray  # (moments,): the loss within each cell
 
 
-_add_powers: Any = intrinsic(_emit_add_powers)
+def nodes_across(span: float, cell: float) -> int:
+    """Enough nodes for a `span` of the linear predictor, with all that pads it."""
+    return (int(span / cell / 2) // LANES + 4) * LANES
 
 
-@jit_in_place
-def accumulate(
-    inside: np.ndarray,
-    total: np.ndarray,
-    origins: np.ndarray,
-    weights: np.ndarray,
-    class_starts: np.ndarray,
-    moments_a: np.ndarray,
-    moments_b: np.ndarray,
-    cells: np.ndarray,
-    places: np.ndarray,
-    extent: np.ndarray,
+def grid_for(rows: PackedRows, cell: float, span: float) -> Grid:
+    n_nodes, n_groups = nodes_across(span, cell), len(rows.units)
+    kind = "i4" if rows.x.itemsize == 4 else "f8"
+    return Grid(
+        cell=cell,
+        origins=np.zeros(2, np.int64),
+        n_cells=np.zeros(2, np.int64),
+        sums=aligned(2, n_nodes * _STRIDE, kind=kind),
+        moments=aligned(2, n_groups, n_nodes * _STRIDE),
+        weights=aligned(2, n_groups, n_nodes),
+        ranges=np.zeros((2, n_groups, 2), np.int64),
+        tile_cells=aligned(2, _TILE, kind="u4"),
+        tile_powers=aligned(2, _TILE * _POWERS, kind=kind),
+        cubics=np.empty(n_nodes * _STRIDE),
+    )
+
+
+@jit_inline
+def cover(grid: Grid, side: int, low: float, high: float) -> None:
+    """Make one side's cells reach from `low` to `high`, with one to spare for rounding."""
+    grid.origins[side] = math.floor((low / grid.cell - 1) / 2)
+    grid.n_cells[side] = int(high / grid.cell) - 2 * grid.origins[side] + 2
+
+
+@jit_inline
+def node_number(grid: Grid, side: int, place: int) -> int:
+    """How many nodes from zero the one at a place in a side's arrays lies."""
+    return grid.origins[side] + place - _BEFORE
+
+
+@jit_inline
+def add_rows(grid: Grid, values: np.ndarray, weights: np.ndarray, first: int, stop: int) -> None:
+    """Add some rows to the `sums`, at their (2, rows) `values`."""
+    cells, powers, sums = grid.tile_cells, grid.tile_powers, grid.sums
+    for start in range(first, stop, _TILE):
+        count = min(_TILE, stop - start)
+        for side in range(2):
+            _find_powers(
+                values[side, start:], weights[start:], count, 1 / grid.cell,
+                -2.0 * grid.origins[side], cells[side], powers[side],
+            )  # fmt: skip
+        _add_powers(cells[0], powers[0], sums[0], cells[1], powers[1], sums[1], count)
+
+
+@emitted
+def _find_powers(
+    emit: Emitter,
+    values: Array,
+    weights: Array,
+    count: Any,
+    scale: Any,
+    shift: Any,
+    cells: Array,
+    powers: Array,
 ) -> None:
-    """Add the rows to the cells at `origins + inside` (a) and `origins + total − inside` (b).
+    """Each row's place among the moments, and its `weight * (1, t, t², t³)`."""
+    builder, whole = emit.builder, ir.VectorType(cells.kind, WIDTH)
+    scale, shift = (emit.splat(builder.fptrunc(each, values.kind)) for each in (scale, shift))
+    with emit.loop(0, count, WIDTH) as (row, _):
+        position = emit.multiply_add(emit.load(values, row), scale, shift)
+        cell = builder.fptosi(position, whole)
+        t = builder.fsub(position, builder.sitofp(cell, position.type))
+        terms = [emit.load(weights, row)]
+        while len(terms) < _POWERS:
+            terms.append(builder.fmul(terms[-1], t))
+        if powers.kind != values.kind:
+            terms[1:] = [builder.fadd(each, t.type([0.5] * WIDTH)) for each in terms[1:]]
+            terms = [builder.fptosi(each, whole) for each in terms]
+        pairs = [emit.pick(*terms[at : at + 2], range(2 * WIDTH)) for at in (0, 2)]
+        by_row = (power * WIDTH + lane for lane in range(WIDTH) for power in range(_POWERS))
+        emit.store(emit.pick(*pairs, by_row), powers, builder.mul(row, row.type(_POWERS)))
+        emit.store(builder.mul(cell, whole([_POWERS] * WIDTH)), cells, row)
 
-    Positions are in cells. `extent` gets the first and last cell that each side uses.
-    """
-    low_a = low_b = np.int32(_NO_CELL)
-    high_a = high_b = np.int32(0)
-    cells_a, cells_b, places_a, places_b = cells[0], cells[1], places[0], places[1]
-    for start in range(0, len(weights), TILE):
-        first = np.uint64(start)
-        count = np.uint64(min(TILE, len(weights) - start))
-        for i in range(count):
-            row = first + np.uint64(i)
-            a = origins[row] + inside[row]
-            b = origins[row] + total[row] - inside[row]
-            cell_a, cell_b = np.int32(a), np.int32(b)
-            places_a[i], places_b[i] = a - cell_a, b - cell_b
-            cells_a[i] = class_starts[row] + POWERS * cell_a
-            cells_b[i] = class_starts[row] + POWERS * cell_b
-            low_a, high_a = min(low_a, cell_a), max(high_a, cell_a)
-            low_b, high_b = min(low_b, cell_b), max(high_b, cell_b)
-        for i in range(count):
-            weight = weights[first + np.uint64(i)]
-            _add_powers(moments_a, cells_a[i], places_a[i], weight)
-            _add_powers(moments_b, cells_b[i], places_b[i], weight)
-    extent[0, 0], extent[0, 1], extent[1, 0], extent[1, 1] = low_a, high_a, low_b, high_b
+
+@emitted
+def _add_powers(
+    emit: Emitter,
+    cells_a: Array,
+    powers_a: Array,
+    sums_a: Array,
+    cells_b: Array,
+    powers_b: Array,
+    sums_b: Array,
+    count: Any,
+) -> None:
+    """The sides take turns, so that one's additions fill the other's waits."""
+    builder = emit.builder
+    add = builder.add if isinstance(sums_a.kind, ir.IntType) else builder.fadd
+    with emit.loop(0, count, 4) as (first, _):
+        for row in (emit.plus(first, more) for more in range(4)):
+            for cells, powers, sums in ((cells_a, powers_a, sums_a), (cells_b, powers_b, sums_b)):
+                at = builder.zext(emit.number(cells, row), row.type)
+                own = emit.load(powers, builder.mul(row, row.type(_POWERS)), _POWERS)
+                emit.store(add(emit.load(sums, at, _POWERS), own), sums, at)
+
+
+@jit_inline
+def gather(grid: Grid, side: int, group: int, unit: float) -> None:
+    """Turn one side's `sums` into a group's moments and weights, and clear them."""
+    sums, moments, low, high = grid.sums[side], grid.moments[side, group], 0, grid.n_cells[side]
+    while low < high and sums[np.uint64(_POWERS * low)] == 0:
+        low += 1
+    while low < high and sums[np.uint64(_POWERS * (high - 1))] == 0:
+        high -= 1
+    first, stop = low // 2, (high + 1) // 2
+    _weigh_nodes(sums, unit, first, stop, moments, grid.weights[side, group])
+    grid.ranges[side, group, 0] = first
+    grid.ranges[side, group, 1] = stop + _AROUND - 1 if low < high else first
+
+
+@emitted
+def _weigh_nodes(
+    emit: Emitter, sums: Array, unit: Any, first: Any, stop: Any, moments: Array, weights: Array
+) -> None:
+    """Eight gaps at a time, which finish eight nodes and begin the next eight."""
+    builder, vector = emit.builder, ir.VectorType(weights.kind, _AROUND)
+    zero, unit, (begun,) = vector(None), emit.splat(unit), emit.running(1, weights.kind, _AROUND)
+    # The moments pass through memory in a loop of their own, which is the quickest way to splat.
+    with emit.loop(first, stop, _AROUND) as (gap, _):
+        for at in range(0, _AROUND * _STRIDE, WIDTH):
+            place = emit.plus(builder.mul(gap, gap.type(_STRIDE)), at)
+            found = emit.load(sums, place)
+            emit.store(found.type(None), sums, place)
+            found = found if sums.kind == moments.kind else builder.sitofp(found, unit.type)
+            emit.store(builder.fmul(found, unit), moments, place)
+    with emit.loop(first, stop, _AROUND) as (gap, _):
+        start, finished, following = builder.mul(gap, gap.type(_STRIDE)), builder.load(begun), zero
+        for step in range(_AROUND):
+            own = vector([-0.0] * _AROUND)
+            for at, shares in enumerate(_STENCIL.tolist()):
+                moment = emit.number(moments, emit.plus(start, step * _STRIDE + at))
+                own = emit.multiply_add(emit.splat(moment, _AROUND), vector(shares), own)
+            moved = range(_AROUND - step, 2 * _AROUND - step)
+            finished = builder.fadd(finished, emit.pick(zero, own, moved))
+            following = builder.fadd(following, emit.pick(own, zero, moved))
+        emit.store(finished, weights, gap)
+        builder.store(following, begun)
+    end = emit.plus(stop, builder.and_(builder.sub(first, stop), first.type(_AROUND - 1)))
+    emit.store(builder.load(begun), weights, end)
+    emit.store(ir.VectorType(weights.kind, LANES)(None), weights, emit.plus(end, _AROUND))
 
 
 @jit_in_place
-def node_range(extent: np.ndarray) -> tuple[int, int]:
-    """The first node, and the one after the last, that the cells of `extent` touch."""
-    return extent[0] // 2 - REACH + 1, extent[1] // 2 + REACH + 1
-
-
-@jit_in_place
-def node_weights(moments: np.ndarray, first: int, stop: int, weights: np.ndarray) -> None:
-    """The weights of one class's nodes."""
-    for node in range(first, stop):
-        start = np.uint64((node - REACH) * STRIDE)
-        weight = 0.0
-        for i in range(WINDOW):
-            weight += STENCIL[i] * moments[start + np.uint64(i)]
-        weights[node] = weight
-
-
-@jit_in_place
-def cell_cubics(values: np.ndarray, first: int, stop: int, cubics: np.ndarray) -> None:
-    """The transpose of `node_weights`: each cell's cubic through the nodes' values."""
-    for at in range((first + REACH - 1) * STRIDE, (stop - REACH) * STRIDE, STRIDE):
-        for i in range(STRIDE):
+def read_rows(
+    grid: Grid, side: int, group: int, at_nodes: np.ndarray, values: np.ndarray, found: np.ndarray
+) -> None:
+    """Add to `found` a function's value at each of a group's `values`, from its cell's cubic."""
+    cubics = grid.cubics
+    for gap in range(grid.ranges[side, group, 0], grid.ranges[side, group, 1] - _AROUND + 1):
+        for moment in range(_STRIDE):
             cubic = 0.0
-            for near in range(2 * REACH):
-                cubic += values[np.uint64(at // STRIDE + REACH - near)] * STENCIL[near * STRIDE + i]
-            cubics[np.uint64(at + i)] = cubic
+            for near in range(_AROUND):
+                cubic += at_nodes[np.uint64(gap + near)] * _STENCIL[moment, near]
+            cubics[np.uint64(gap * _STRIDE + moment)] = cubic
+    # Single precision may have put a row just inside the last cell.
+    low, high = 2 * grid.ranges[side, group, 0], 2 * (grid.ranges[side, group, 1] - _AROUND) + 1
+    for row in range(len(found)):
+        position = values[row] / grid.cell - 2 * grid.origins[side]
+        cell = min(max(int(position), low), high)
+        t, own = position - cell, cubics[_POWERS * cell :]
+        found[row] += own[0] + t * (own[1] + t * (own[2] + t * own[3]))
 
 
 @jit_in_place
-def gauss_points(
-    moments: np.ndarray, extent: np.ndarray, at: np.ndarray, weights: np.ndarray
-) -> int:
-    """Gaussian quadrature: two positive weights a cell that match its moments over all classes."""
-    count = 0
-    for cell in range(extent[0], extent[1] + 1):
-        mass = mean = square = cube = 0.0
-        for level in range(len(moments)):
-            mass += moments[level, POWERS * cell]
-            mean += moments[level, POWERS * cell + 1]
-            square += moments[level, POWERS * cell + 2]
-            cube += moments[level, POWERS * cell + 3]
+def gauss_points(grid: Grid, side: int, group: int, points: np.ndarray, count: int) -> int:
+    """Add to `count` (2, any) points two of positive weight for each cell, with its moments."""
+    first, stop = grid.ranges[side, group, 0], grid.ranges[side, group, 1] - _AROUND + 1
+    for cell in range(2 * first, 2 * stop):
+        moments = grid.moments[side, group, _POWERS * cell :]
+        mass = moments[0]
         if mass > 0:
-            mean /= mass
-            variance = square / mass - mean**2
-            if variance < _LEAST_VARIANCE:
-                at[count], weights[count] = cell + mean, mass
+            mean = moments[1] / mass
+            variance, centre = moments[2] / mass - mean**2, 2 * grid.origins[side] + cell + mean
+            tilt = (moments[3] / mass - 3 * mean * variance - mean**3) / (2 * variance)
+            half = np.sqrt(tilt**2 + variance)
+            # Rounding can give moments that no rows inside the cell could have.
+            if variance < _LEAST_VARIANCE or abs(mean + tilt - 0.5) + half > 0.51:
+                points[0, count], points[1, count] = centre * grid.cell, mass
                 count += 1
                 continue
-            tilt = (cube / mass - 3 * mean * variance - mean**3) / (2 * variance)
-            half = np.sqrt(tilt**2 + variance)
             for sign in (-1.0, 1.0):
-                at[count] = cell + mean + tilt + sign * half
-                weights[count] = mass * (half - sign * tilt) / (2 * half)
+                points[0, count] = (centre + tilt + sign * half) * grid.cell
+                points[1, count] = mass * (half - sign * tilt) / (2 * half)
                 count += 1
     return count

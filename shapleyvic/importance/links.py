@@ -1,6 +1,7 @@
 """The probability g(y, s) of an outcome at linear predictor s, in logs and for any s."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,37 @@ from shapleyvic.compiled import jit
 LOGIT, PROBIT, COX = range(3)
 # The classes of a Cox row. One that is censored before any training event has no loss.
 CENSORED, EVENT, UNEXPOSED = range(3)
+# What g is in a tail: 0, 1, or an exponential that falls by e for each unit of s.
+VANISHING, FLAT, DECAYING = range(3)
+_NORMAL_TAIL = 8.0  # past this, a normal tail holds under 1e-15
+_COX_TAIL = 6.5  # past this, Cox's g is under 1e-280
+
+
+class Link(NamedTuple):
+    """Which g, and how closely to follow it."""
+
+    kind: int
+    tail_start: float  # a tail begins where g is within e to the power of minus this of its form
+    floor: float  # in a steep tail, a mean of g below this is computed again in logs
+    by_rows: bool  # whether that uses the rows themselves, or two points for each cell
+
+
+@jit
+def bend(link: Link, cuts: np.ndarray, level: int) -> tuple[float, float]:
+    """The range of s in which g is in neither tail."""
+    if link.kind == COX:
+        return -link.tail_start, _COX_TAIL
+    reach = link.tail_start if link.kind == LOGIT else _NORMAL_TAIL
+    return cuts[max(level, 1)] - reach, cuts[min(level + 1, len(cuts) - 2)] + reach
+
+
+@jit
+def tail_kinds(link: Link, level: int, n_levels: int) -> tuple[int, int]:
+    """The kinds of g's left and right tail."""
+    if link.kind == COX:
+        return DECAYING if level == EVENT else FLAT, VANISHING
+    falling = DECAYING if link.kind == LOGIT else VANISHING
+    return FLAT if level == 0 else falling, FLAT if level == n_levels - 1 else falling
 
 
 @jit

@@ -1,265 +1,160 @@
-"""The losses of coalitions under a logit link, where both parts span only a few logits.
+"""The losses of a coalition under a logit link, where both parts span only a few logits.
 
-With a and b as in `kernel.py`, g and the loss are then polynomials, to within the grid's own error.
-So the rows can be replaced by weights on 16 Chebyshev nodes, which follow from their moments.
-Those are sums that take 16 rows at once, whereas the grid must place each row alone. A wider part
-is cut into pieces; one too wide for that is left to the grid.
+Both g and the loss are then polynomials, to within the grid's own error. So the rows can be
+replaced by weights on 16 Chebyshev nodes, which follow from their moments. Those are sums that take
+16 rows at once, whereas the grid must place each row alone.
 """
 
 import math
-from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
 
-from shapleyvic.compiled import jit_in_place
-from shapleyvic.importance.coalitions import nearer_from_empty, vector_exp, vector_log
-from shapleyvic.importance.vectors import MOMENTS, WIDTH, add_and_split, chebyshev_moments
-from shapleyvic.importance.workspace import PATTERNS, PackedRows, add_variable, aligned
+from shapleyvic.compiled import jit_in_place, jit_inline
+from shapleyvic.importance.coalitions import vector_exp, vector_log
+from shapleyvic.importance.layout import UNIT, PackedRows
+from shapleyvic.importance.parts import Parts
+from shapleyvic.importance.vectors import WIDTH, Array, Emitter, aligned, emitted
 
-# A piece's width in logits, for linear predictors with a variance of 1 or more. A loss then errs by
+_MOMENTS = 16  # their sums, and what feeds them, just fit in 32 registers
+# A part's width in logits, for linear predictors with a variance of 1 or more. A loss then errs by
 # 2e-5 at worst, and by ten times less for each two or three logits less.
-_WIDEST_PIECE, _NARROWEST_PIECE = 10.0, 4.0
-_MOST_PIECES = 2  # with more, the grid is as quick
-_LEAST_TERMS_FOR_PATTERNS = 6  # looking a row up costs as much as adding this many columns
+_WIDEST, _NARROWEST = 10.0, 4.0
 _RUN = 2048  # rows that are summed in single precision; with more, equal terms round alike
 _LEAST_MEAN = 1e-100  # a mean of g; only one that is wrong, or at an absurd cut point, lies below
-_ANGLES = (np.arange(MOMENTS) + 0.5) * np.pi / MOMENTS
+_ANGLES = (np.arange(_MOMENTS) + 0.5) * np.pi / _MOMENTS
 _PLACES = np.cos(_ANGLES)
 # (moments, nodes): the cosine transform, which turns moments into weights
-_TO_WEIGHTS = np.cos(np.outer(np.arange(MOMENTS), _ANGLES)) * 2 / MOMENTS
+_TO_WEIGHTS = np.cos(np.outer(np.arange(_MOMENTS), _ANGLES)) * 2 / _MOMENTS
 _TO_WEIGHTS[0] /= 2
 
 
-class ByClass(NamedTuple):
-    """The rows in single precision, by class. Rows of no weight pad each to whole vectors."""
-
-    x: np.ndarray  # (terms, rows)
-    starts: np.ndarray  # each variable's first term, and the end
-    weights: np.ndarray
-    firsts: np.ndarray  # each class's first row, and the end
-    totals: np.ndarray  # each class's weight
-    n_patterns: np.ndarray  # as in `PackedRows`
-    patterns: np.ndarray
-    codes: np.ndarray
-
-
-class Scratch(NamedTuple):
-    parts: np.ndarray  # (2, rows): a and b
-    total: np.ndarray  # (rows,): a + b
-    in_piece: np.ndarray  # (rows,): the weights of the rows in one piece, and 0 for the others
-    members: np.ndarray  # (variables,)
-    effects: np.ndarray  # (PATTERNS,): one variable's part of the linear predictor
-    limits: np.ndarray  # (2, 2): the least and the greatest of a and of b
-    moments: np.ndarray  # (MOMENTS,)
+class Nodes(NamedTuple):
     odds: np.ndarray  # (2, nodes): e to the power of each node of a and of b
     weights: np.ndarray  # (2, levels + 1, nodes): each class's, and then all rows'
     means: np.ndarray  # (2, nodes): of one class's g, over the other side
+    against: np.ndarray  # (levels + 1,): e to the power of minus each cut point, or 0 at the ends
 
 
-class Layout:
-    """Makes `ByClass` where it is first needed, so that no second copy of the rows is sent."""
-
-    def __init__(self, rows: PackedRows, n_levels: int) -> None:
-        self._source = rows, n_levels
-
-    def __reduce__(self) -> tuple[type, tuple[PackedRows, int]]:
-        return Layout, self._source
-
-    @cached_property
-    def rows(self) -> ByClass:
-        return _by_class(*self._source)
-
-
-def _by_class(rows: PackedRows, n_levels: int) -> ByClass:
-    counts = np.bincount(rows.levels, minlength=n_levels)
-    firsts = np.append(0, np.cumsum(counts + -counts % WIDTH))
-    order = np.argsort(rows.levels.astype(np.uint16), kind="stable")
-    places = np.arange(len(order)) + (firsts[:-1] - np.cumsum(counts) + counts).repeat(counts)
-    x, weights = aligned(len(rows.x), firsts[-1], kind="f4"), aligned(firsts[-1], kind="f4")
-    source = np.zeros(firsts[-1], dtype=np.int64)
-    source[places], weights[places] = order, rows.weights[order]
-    for term, column in enumerate(rows.x):
-        column.astype("f4").take(source, out=x[term], mode="clip")  # "raise" would buffer
-    totals = np.bincount(rows.levels, rows.weights, n_levels)
-    n_patterns = rows.n_patterns * (np.diff(rows.starts) >= _LEAST_TERMS_FOR_PATTERNS)
-    codes = rows.codes.take(source, axis=1) if n_patterns.any() else rows.codes[:, :0].copy()
-    return ByClass(
-        x, rows.starts, weights, firsts, totals, n_patterns, rows.patterns.astype("f4"), codes
+def nodes_for(rows: PackedRows) -> Nodes:
+    size = len(rows.totals) + 1
+    return Nodes(
+        aligned(2, _MOMENTS), aligned(2, size, _MOMENTS), aligned(2, _MOMENTS), np.zeros(size)
     )
 
 
-def narrow_losses(
-    rows: ByClass, slopes: np.ndarray, cuts: np.ndarray, coalitions: np.ndarray
-) -> np.ndarray:
-    """(models, coalitions, 2) losses as from `Game.walk`, with NaN where a part is too wide."""
-    n_rows, n_nodes = len(rows.weights), _MOST_PIECES * MOMENTS
-    scratch = Scratch(
-        parts=aligned(2, n_rows, kind="f4"),
-        total=aligned(n_rows, kind="f4"),
-        in_piece=aligned(n_rows, kind="f4"),
-        members=np.zeros(len(rows.starts) - 1, dtype=bool),
-        effects=np.zeros(PATTERNS, "f4"),
-        limits=np.zeros((2, 2), "f4"),
-        moments=np.zeros(MOMENTS, "f4"),
-        odds=np.zeros((2, n_nodes)),
-        weights=np.zeros((2, len(rows.totals) + 1, n_nodes)),
-        means=np.zeros((2, n_nodes)),
-    )
-    losses = np.full((*coalitions.shape[:2], 2), np.nan)
-    _walk(rows, scratch, slopes.astype("f4"), cuts, coalitions, losses)
-    return losses
-
-
 @jit_in_place
-def _walk(
-    rows: ByClass,
-    scratch: Scratch,
-    slopes: np.ndarray,
-    cuts: np.ndarray,
-    coalitions: np.ndarray,
-    losses: np.ndarray,
-) -> None:
-    a, limits = scratch.parts[0], scratch.limits
-    for model in range(len(slopes)):
-        _empty(scratch)
-        for row in range(len(a)):
-            scratch.total[row] = 0
-        for variable in range(len(scratch.members)):
-            add_variable(
-                rows, scratch.effects, slopes[model], variable, np.float32(1), scratch.total
-            )
-        width = _piece_width(rows.weights, scratch.total)
-        for step in range(coalitions.shape[1]):
-            # A permutation ends on the complement of the coalition that it began with.
-            if step and _are_complements(coalitions[model, 0], coalitions[model, step]):
-                for side in range(2):
-                    losses[model, step, side] = losses[model, 0, 1 - side]
-                continue
-            _move_to(rows, scratch, slopes[model], coalitions[model, step])
-            if (
-                max(limits[0, 1] - limits[0, 0], limits[1, 1] - limits[1, 0])
-                <= _MOST_PIECES * width
-            ):
-                counts = (
-                    _weigh_nodes(rows, scratch, 0, width),
-                    _weigh_nodes(rows, scratch, 1, width),
-                )
-                _losses(scratch, counts, cuts[model], losses[model, step])
-
-
-@jit_in_place
-def _are_complements(one: np.ndarray, other: np.ndarray) -> bool:
-    n_alike = 0
-    for variable in range(len(one)):
-        n_alike += one[variable] == other[variable]
-    return n_alike == 0
-
-
-@jit_in_place
-def _piece_width(weights: np.ndarray, total: np.ndarray) -> float:
-    """A model's values go with the variance of its linear predictor, and so must their error."""
+def widest_part(rows: PackedRows, parts: Parts, nodes: Nodes, cuts: np.ndarray) -> float:
+    """Take up a model. Its values go with its linear predictor's variance, and so must an error."""
+    for level in range(1, len(cuts) - 1):
+        nodes.against[level] = math.exp(-cuts[level])
     mean = square = np.float32(0)
-    for row in range(len(total)):
-        mean += weights[row] * total[row]
-        square += weights[row] * total[row] * total[row]
-    variance = min(max(float(square - mean * mean), 1e-30), 1.0)
-    return max(_WIDEST_PIECE + 3 * math.log10(variance), _NARROWEST_PIECE)
+    for row in range(len(parts.total)):
+        mean += rows.weights[row] * parts.total[row]
+        square += rows.weights[row] * parts.total[row] * parts.total[row]
+    variance = min(max(square * UNIT - (mean * UNIT) ** 2, 1e-30), 1.0)
+    return max(_WIDEST + 3 * math.log10(variance), _NARROWEST)
 
 
-@jit_in_place
-def _empty(scratch: Scratch) -> None:
-    for row in range(len(scratch.total)):
-        scratch.parts[0, row] = 0
-    for variable in range(len(scratch.members)):
-        scratch.members[variable] = False
+@jit_inline
+def narrow_losses(
+    rows: PackedRows, parts: Parts, nodes: Nodes, widest: float, into: np.ndarray
+) -> bool:
+    """Fill in both sides' losses. False if a part is too wide, or rounding has spoilt a mean."""
+    limits = parts.limits
+    if max(limits[0, 1] - limits[0, 0], limits[1, 1] - limits[1, 0]) > widest:
+        return False
+    for side in range(2):
+        _weigh_nodes(rows, parts, nodes, side)
+    return _losses(nodes, into)
 
 
-@jit_in_place
-def _move_to(rows: ByClass, scratch: Scratch, slopes: np.ndarray, wanted: np.ndarray) -> None:
-    """One variable of a single term waits for the pass that also finds b and the limits."""
-    if nearer_from_empty(scratch.members, wanted):
-        _empty(scratch)
-    a, b, waiting, slope = scratch.parts[0], scratch.parts[1], 0, np.float32(0)
-    for variable in range(len(wanted)):
-        if scratch.members[variable] != wanted[variable]:
-            scratch.members[variable] = wanted[variable]
-            sign, term = np.float32(1 if wanted[variable] else -1), rows.starts[variable]
-            if slope == 0 and rows.starts[variable + 1] == term + 1:
-                waiting, slope = term, sign * slopes[term]
-            else:
-                add_variable(rows, scratch.effects, slopes, variable, sign, a)
-    add_and_split(a, slope, rows.x[waiting], scratch.total, b, len(a), scratch.limits)
-
-
-@jit_in_place
-def _weigh_nodes(rows: ByClass, scratch: Scratch, side: int, width: float) -> int:
-    """Place one side's nodes, give them each class's weights, and return their number."""
-    values, odds, n_levels = scratch.parts[side], scratch.odds[side], len(rows.totals)
-    low, high = np.float64(scratch.limits[side, 0]), np.float64(scratch.limits[side, 1])
-    n_pieces = min(int((high - low) / width) + 1, _MOST_PIECES)
-    half, n_nodes = max((high - low) / n_pieces / 2, 1e-9), n_pieces * MOMENTS
-    for piece in range(n_pieces):
-        middle, first, weights = low + (2 * piece + 1) * half, piece * MOMENTS, rows.weights
-        for node in range(MOMENTS):
-            odds[first + node] = vector_exp(middle + half * _PLACES[node])
-        if n_pieces > 1:
-            start = np.float32(low + 2 * piece * half if piece else -np.inf)
-            stop = np.float32(low + 2 * (piece + 1) * half if piece < n_pieces - 1 else np.inf)
-            weights = scratch.in_piece
-            for row in range(len(values)):
-                weights[row] = rows.weights[row] * ((values[row] >= start) & (values[row] < stop))
-        scale, shift = np.float32(1 / half), np.float32(-middle / half)
-        for level in range(n_levels):
-            into = scratch.weights[side, level, first:]
-            for node in range(MOMENTS):
-                into[node] = 0.0
-            for row in range(rows.firsts[level], rows.firsts[level + 1], _RUN):
-                count = min(_RUN, rows.firsts[level + 1] - row)
-                chebyshev_moments(values[row:], weights[row:], count, scale, shift, scratch.moments)
-                for node in range(MOMENTS):
-                    weight = 0.0
-                    for k in range(MOMENTS):
-                        weight += scratch.moments[k] * _TO_WEIGHTS[k, node]
-                    into[node] += weight
-    everyone = scratch.weights[side, n_levels]
-    for node in range(n_nodes):
-        everyone[node] = 0.0
+@jit_inline
+def _weigh_nodes(rows: PackedRows, parts: Parts, nodes: Nodes, side: int) -> None:
+    """Place one side's nodes, and give them each class's weights."""
+    values, n_levels = parts.sides[side], len(rows.totals)
+    low, high = np.float64(parts.limits[side, 0]), np.float64(parts.limits[side, 1])
+    middle, half = (low + high) / 2, max((high - low) / 2, 1e-9)
+    scale, shift = np.float32(1 / half), np.float32(-middle / half)
+    everyone = nodes.weights[side, n_levels]
+    for node in range(_MOMENTS):
+        nodes.odds[side, node], everyone[node] = vector_exp(middle + half * _PLACES[node]), 0.0
     for level in range(n_levels):
+        own, found = nodes.weights[side, level], 0.0
+        for node in range(_MOMENTS):
+            own[node] = 0.0
+        for row in range(rows.firsts[level], rows.stops[level], _RUN):
+            stop = min(row + _RUN, rows.stops[level])
+            _add_weights(values, rows.weights, row, stop, scale, shift, own)
         # Single precision rounds a class's weight by more than a weak variable is worth.
-        own, found = scratch.weights[side, level], 0.0
-        for node in range(n_nodes):
+        for node in range(_MOMENTS):
             found += own[node]
         factor = rows.totals[level] / found if found else 0.0
-        for node in range(n_nodes):
+        for node in range(_MOMENTS):
             own[node] *= factor
             everyone[node] += own[node]
-    return n_nodes
 
 
-@jit_in_place
-def _losses(scratch: Scratch, counts: tuple[int, int], cuts: np.ndarray, into: np.ndarray) -> None:
-    """The losses of both sides, unless rounding has left some mean of g without a logarithm."""
-    n_levels, means, odds_b = len(cuts) - 1, scratch.means, scratch.odds[1]
-    all_a, all_b, means_b = scratch.weights[0, n_levels], scratch.weights[1, n_levels], means[1]
+@emitted
+def _add_weights(
+    emit: Emitter,
+    values: Array,
+    weights: Array,
+    first: Any,
+    stop: Any,
+    scale: Any,
+    shift: Any,
+    into: Array,
+) -> None:
+    """Add what the moments `Σ weight · T_k(scale · value + shift)` give the nodes."""
+    builder, sums = emit.builder, emit.running(_MOMENTS, values.kind)
+    scale, shift = emit.splat(scale), emit.splat(shift)
+    with emit.loop(first, stop, WIDTH) as (row, _):
+        t = emit.multiply_add(emit.load(values, row), scale, shift)
+        weight, twice = emit.load(weights, row), builder.fadd(t, t)
+        twice_second = emit.multiply_add(twice, twice, t.type([-2.0] * WIDTH))
+        terms = [weight, builder.fmul(t, weight)]
+        for k, running in enumerate(sums):
+            if k >= 2:
+                # T(k) = 2·T(n)·T(k − n) − T(k − 2n). With n = 2, two chains run side by side.
+                n, factor = (1, twice) if k == 2 else (2, twice_second)
+                older = builder.fneg(terms[abs(k - 2 * n)])
+                terms.append(emit.multiply_add(factor, terms[k - n], older))
+            emit.update(running, builder.fadd, terms[k])
+    doubles = ir.VectorType(into.kind, _MOMENTS)
+    moments = builder.fpext(emit.folded(sums, builder.fadd), doubles)
+    halves = [emit.load(into, 0, _MOMENTS), doubles(None)]
+    for k, shares in enumerate(_TO_WEIGHTS.tolist()):
+        moment = emit.pick(moments, moments, [k] * _MOMENTS)
+        halves[k % 2] = emit.multiply_add(moment, doubles(shares), halves[k % 2])
+    emit.store(builder.fadd(*halves), into, 0)
+
+
+@jit_inline
+def _losses(nodes: Nodes, into: np.ndarray) -> bool:
+    n_levels, means, odds_b = len(nodes.against) - 1, nodes.means, nodes.odds[1]
+    all_a, all_b, means_b = nodes.weights[0, n_levels], nodes.weights[1, n_levels], means[1]
     into[0] = into[1] = 0.0
+    n_unsound, count = 0, len(odds_b)
     for level in range(n_levels):
         # With u the odds, a level's probability is (p + q·u) / ((1 + r·u)(1 + s·u)).
-        r, s = math.exp(-cuts[level]) if level else 0.0, math.exp(-cuts[level + 1])
+        r, s = nodes.against[level], nodes.against[level + 1]
         p, q = (0.0, r - s) if level else (1.0, 0.0)
-        for j in range(counts[1]):
+        for j in range(count):
             means_b[j] = 0.0
-        for i in range(counts[0]):
-            mean, odds_a, weight_a = 0.0, scratch.odds[0, i], all_a[i]
-            for j in range(counts[1]):
+        for i in range(count):
+            mean, odds_a, weight_a = 0.0, nodes.odds[0, i], all_a[i]
+            for j in range(count):
                 u = odds_a * odds_b[j]
                 g = (p + q * u) / ((1 + r * u) * (1 + s * u))
                 mean += all_b[j] * g
                 means_b[j] += weight_a * g
             means[0, i] = mean
         for side in range(2):
-            loss, n_sound, weights, own = 0.0, 0, scratch.weights[side, level], means[side]
-            for node in range(counts[side]):
+            loss, weights, own = 0.0, nodes.weights[side, level], means[side]
+            for node in range(count):
                 loss -= weights[node] * vector_log(own[node])
-                n_sound += own[node] > _LEAST_MEAN
-            into[side] += loss if n_sound == counts[side] else np.nan
+                n_unsound += not own[node] > _LEAST_MEAN
+            into[side] += loss
+    return n_unsound == 0
