@@ -170,7 +170,7 @@ def kernel_cost(training, test):
     for size in sizes:
         design = ensemble.regression.encoder.design(test[:size], [])
         game = GridGames(design, ensemble.params, exact=False)(ensemble.params)
-        for name, each in {"moments": game, "grid": replace(game, by_class=None)}.items():
+        for name, each in {"moments": game, "grid": replace(game, moments=False)}.items():
             walk = partial(each.walk, slice(0, N_MODELS), members)
             seconds[name].append(measure(walk, 15).cpu / steps.size)
     lines = {name: np.polyfit(sizes, each, 1) * 1e9 for name, each in seconds.items()}

@@ -15,7 +15,7 @@ from numba.core import event
 _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
 
 
-_OPTIONS: Any = {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
+_OPTIONS: Any = {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy", "no_cfunc_wrapper": True}
 # Parsing each module instead would slow every start.
 _IMPORT = re.compile(r"^(?:from ([\w.]+) )?import (\([^)]*\)|.*)", re.MULTILINE)
 
@@ -31,8 +31,11 @@ def jit_in_place(function: Callable[..., Any]) -> Any:
 
 
 def jit_inline(function: Callable[..., Any]) -> Any:
-    """As `jit_in_place`, for a short step whose tuples of arrays would cost more to pass."""
-    return _cached(function, **_OPTIONS, _nrt=False, forceinline=True)
+    """As `jit_in_place`, for a step whose tuples of arrays would be slow to pass.
+
+    Only compiled code can call it.
+    """
+    return _cached(function, **_OPTIONS, _nrt=False, forceinline=True, no_cpython_wrapper=True)
 
 
 def _cached(function: Callable[..., Any], **options: Any) -> Any:

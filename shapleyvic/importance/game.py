@@ -31,8 +31,8 @@ _RESOLUTION = {
 }
 _TAIL_START = {False: 12.0, True: 20.0}  # by exact?; a loss errs by far less than e⁻¹² = 6e-6
 _LEAST_CELLS = 16  # across all that a linear predictor can span
-# A row that is set apart costs as much as a grid that is longer by half, and by this many logits.
-_FAR = 200.0
+# A row that is set apart costs as much as twice the grid, and this many logits more.
+_FAR = 1000.0
 _MOST_FAR_ROWS = 32
 _WIDEST_SPAN = 20_000.0
 _STEP_OVERHEAD_ROWS = 1000  # the work on the nodes, in rows' worth
@@ -88,8 +88,9 @@ class GridGame(Game):
         span = np.ptp(bounds, axis=1).max()
         cell = min(cell * self.coarseness, span / _LEAST_CELLS or cell)
         by_rows = self.exact and self.link != links.LOGIT
-        link = links.Link(self.link, _TAIL_START[self.exact], floor, by_rows)
-        nodes = nodes_for(rows) if self.moments and not per_row else None
+        by_moments = self.moments and not per_row
+        link = links.Link(self.link, _TAIL_START[self.exact], floor, by_rows, by_moments)
+        nodes = nodes_for(rows) if rows.x.dtype == np.float32 else None
         work = parts_for(rows), nodes, grid_work(rows, link, cell, span)
         row_losses = np.zeros((3, 2, len(rows.weights) * per_row))
         losses = np.empty((*members.shape[:2], 2))
@@ -143,7 +144,7 @@ class GridGames:
             inner_cuts = np.zeros((len(slopes), 2))
         cuts = np.hstack([-infinity, inner_cuts, infinity])
         models = slopes, self._bounds(slopes), cuts, shifts
-        moments = self._link == links.LOGIT and self._layout.packed.x.dtype == np.float32
+        moments = self._link == links.LOGIT
         return GridGame(
             self._layout, moments, self._link, self._exact, *models, rows.sample, baseline
         )
@@ -205,6 +206,7 @@ def _far_rows(x: np.ndarray, largest_slopes: np.ndarray) -> np.ndarray:
         columns = x[:, wide]
         reach = (np.abs(columns - np.median(columns, axis=0)) * largest_slopes[wide]).max(axis=1)
         farthest = np.sort(reach)[::-1][: 1 + min(_MOST_FAR_ROWS, len(x) // 2)]
-        costs = farthest + (_FAR + farthest / 2) * np.arange(len(farthest))
+        costs = farthest + (_FAR + 2 * farthest) * np.arange(len(farthest))
+        costs[:-1][farthest[:-1] > _WIDEST_SPAN / 4] = np.inf  # room for both ends, and others
         far = reach > farthest[costs.argmin()]
     return far

@@ -96,7 +96,7 @@ def grid_losses(
             gather(grid, side, group, rows.units[group])
     for side in range(2):
         take_sources(work.convolution, grid, side, sources)
-        n_points = 0
+        n_points = np.int64(0)  # a literal would have each step that takes it compiled twice
         for level in range(n_levels):
             loss, n_points = _class_loss(
                 rows, link, parts, work, cuts, side, level, sources, n_points
@@ -157,7 +157,7 @@ def _unsettled(low: float, high: float, start: float, end: float) -> tuple[float
     return max(low, min(start, high) - _SETTLED), min(high, max(end, low) + _SETTLED)
 
 
-@jit_in_place
+@jit_inline
 def _draw_in(
     rows: PackedRows,
     values: np.ndarray,
@@ -256,7 +256,7 @@ def _gather_points(
     rows: PackedRows, link: Link, parts: Parts, work: GridWork, side: int, groups: tuple[int, int]
 ) -> int:
     """The other side as points with positive weights, which no cancellation can spoil."""
-    points, count = work.points, 0
+    points, count = work.points, np.int64(0)
     for group in range(groups[0], groups[0] if link.by_rows else groups[1]):
         count = gauss_points(work.grid, 1 - side, group, points, count)
     for row in range(0 if link.by_rows else rows.firsts[-1], rows.stops[-1]):

@@ -24,7 +24,7 @@ def walk(
     rows: PackedRows,
     link: Link,
     parts: Parts,
-    nodes: Nodes | None,
+    nodes: Nodes | None,  # none for rows in double precision
     work: GridWork,
     slopes: np.ndarray,  # (models, terms)
     bounds: np.ndarray,  # (models, 2): they hold 0, and a + b of all rows but the outliers
@@ -38,8 +38,8 @@ def walk(
     """Fill in each model's losses."""
     for model in range(len(slopes)):
         start_model(rows, parts, slopes[model])
-        widest, is_tabulated, known_end, known_full = 0.0, False, -1, 0
-        if nodes is not None:
+        widest, is_tabulated, known_end, known_full = -1.0, False, -1, 0
+        if nodes is not None and link.by_moments:
             widest = widest_part(rows, parts, nodes, cuts[model])
         for step in range(coalitions.shape[1]):
             wanted, found, now = coalitions[model, step], losses[model, step], row_losses[step % 2]

@@ -23,6 +23,7 @@ class Link(NamedTuple):
     tail_start: float  # a tail begins where g is within e to the power of minus this of its form
     floor: float  # in a steep tail, a mean of g below this is computed again in logs
     by_rows: bool  # whether that uses the rows themselves, or two points for each cell
+    by_moments: bool  # whether a narrow coalition can do without the grid
 
 
 @jit

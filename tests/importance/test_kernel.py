@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 import shapleyvic as sv
 from shapleyvic.importance import refining, shapley, walks
 from shapleyvic.importance.game import GridGames
-from shapleyvic.importance.moment_kernel import narrow_losses
 from shapleyvic.importance.walks import Scheme, enumerate_all
 
 ROLES = {
@@ -263,12 +262,16 @@ def test_moments_give_the_values_of_the_finest_grid(shape, cuts, strength):
     ensemble = sv.sample_models(rows, "y", n_models=3, shapes="linear", family=family)
     design, params = ensemble.regression.design, ensemble.params
     quick, finest = (GridGames(design, params, exact)(params) for exact in (False, True))
+    exact = enumerate_all(finest, range(3))
+    for game in (quick, replace(quick, moments=False)):
+        misses = np.abs(enumerate_all(game, range(3)) - exact)
+        assert (misses.max(axis=1) < 5e-4 * np.ptp(exact, axis=1)).all()
     halves = np.tile([[True, False, True, False]], (3, 1, 1))
-    assert np.isfinite(
-        narrow_losses(quick.by_class.rows, quick.slopes / 2, quick.cuts, halves)
-    ).all()
-    found, exact = (enumerate_all(game, range(3)) for game in (quick, finest))
-    assert (np.abs(found - exact).max(axis=1) < 5e-4 * np.ptp(exact, axis=1)).all()
+    narrow = replace(quick, slopes=quick.slopes / 4)
+    by_moments, by_grid = (
+        replace(narrow, moments=each).walk(slice(3), halves)[0] for each in (True, False)
+    )
+    assert (by_moments != by_grid).all()
 
 
 def test_over_a_thousand_variables_that_are_alike_share_the_gain_alike():
