@@ -10,6 +10,8 @@ model's estimate is
 The bracket has expectation zero and the coefficient does not depend on the permutations, so the
 correction adds no bias. What it leaves is the mean model's error over all streams, which moves
 all models at once: the *shared* error.
+
+Few variables need more than the first permutation. Those that do get further samples of their own.
 """
 
 from collections.abc import Callable
@@ -22,8 +24,8 @@ import numpy as np
 
 from shapleyvic import parallel
 from shapleyvic.importance.coalitions import Game
-from shapleyvic.importance.precision import Values, relative_errors, value_ranges
-from shapleyvic.importance.walks import Scheme, contributions
+from shapleyvic.importance.precision import Values, excess, relative_errors, value_ranges
+from shapleyvic.importance.walks import Scheme, contributions, flips
 
 _LEAST_STREAMS = 16  # the shared error is estimated between streams, here on 15 degrees of freedom
 # One permutation gives no variance, so these take a second. A variance on 48 degrees of freedom has
@@ -39,7 +41,7 @@ _TINY = 1e-300  # turns 0/0, for a variable without effect, into a number, and c
 
 @dataclass(frozen=True, eq=False)
 class Sums:
-    """Sums over the permutations, each (models, variables). `counts` is (models, 1)."""
+    """Sums over the samples, each (models, variables)."""
 
     counts: np.ndarray
     estimates: np.ndarray
@@ -48,7 +50,7 @@ class Sums:
     row_squares: np.ndarray
 
     def __add__(self, more: "Sums") -> "Sums":
-        """Add more permutations, which may cover only the first few models."""
+        """Add more samples, which may cover only the first few models."""
         totals = [array.copy() for array in vars(self).values()]
         for total, array in zip(totals, vars(more).values(), strict=True):
             total[: len(array)] += array
@@ -64,9 +66,9 @@ class Sums:
 
     @property
     def variance(self) -> np.ndarray:
-        """The variance of the estimates."""
+        """The variance of the estimates, or 0 where there is only one."""
         n = self.counts
-        return np.maximum(self.squares - n * self.values**2, 0) / (n * (n - 1))
+        return np.maximum(self.squares - n * self.values**2, 0) / (n * (n - 1)).clip(1)
 
     @property
     def shared_variance(self) -> np.ndarray:
@@ -75,7 +77,7 @@ class Sums:
 
 
 class Permutations:
-    """The permutations that all models have `taken`.
+    """The samples that all models have `taken` of each variable.
 
     Its `game` holds one copy of the mean model for each stream, and then the models.
     """
@@ -85,7 +87,7 @@ class Permutations:
     ) -> None:
         # The shared error falls with the streams and their cost rises, so they grow as a root.
         n_streams = ceil(max(_LEAST_STREAMS, 2 * sqrt(len(params))))
-        self.n_models, self.n_streams, self.taken = len(params), n_streams, 0
+        self.n_models, self.n_streams = len(params), n_streams
         self.game = lay_out(np.vstack([np.tile(params.mean(axis=0), (n_streams, 1)), params]))
         self.scheme = Scheme(seed, n_streams)
         mean_slopes, slopes = self.game.slopes[0], self.game.slopes[n_streams:]
@@ -98,34 +100,55 @@ class Permutations:
         effects = self._coefficients**2 * mean_effect + _TINY
         self._effect_shares = effects / effects.sum(axis=1, keepdims=True)
 
-    def add(self, count: int, per_row: bool = False) -> None:
-        """Give every model `count` more."""
-        steps = count * len(self.game.slopes) * self.game.n_variables
-        parallel.expect(2 * steps * self.game.step_cost)  # more may follow
-        more = self.sample(range(self.taken, self.taken + count), per_row=per_row)
-        self.sums: Sums = self.sums + more if self.taken else more
-        self.taken += count
-        if self.taken == 1:
+    @property
+    def taken(self) -> np.ndarray:
+        return self.sums.counts[0]
+
+    def start(self, count: int, per_row: bool = False) -> None:
+        """Give every model `count` whole permutations."""
+        self._expect(count * self.game.n_variables)
+        self.sums = self.sample(range(count), per_row=per_row)
+        self._pilot, self._gains = self.sums, self.sums.values.sum(axis=1, keepdims=True)
+        if count == 1:
             self._pilot = self.sums[:PILOT_MODELS] + self.sample(range(1, 2), PILOT_MODELS)
 
-    def judged(self) -> tuple[Values, np.ndarray]:
-        """The models whose variances are known, and the part of those that all models share."""
-        sums = self._pilot if self.taken == 1 else self.sums
+    def add(self, counts: np.ndarray) -> None:
+        """Give every model `counts` more samples of each variable."""
+        self._expect(counts.sum() + counts.max())
+        n_batches = ceil(counts.sum() * max(self.n_models, self.game.n_variables) / _BATCH_CELLS)
+        for left in range(min(n_batches, counts.max()), 0, -1):
+            batch = -(-counts // left)
+            self.sums, counts = self.sums + self._flipped(batch), counts - batch
+
+    def _expect(self, steps: int) -> None:
+        parallel.expect(2 * steps * len(self.game.slopes) * self.game.step_cost)  # more may follow
+
+    def excess(self, tolerance: float) -> np.ndarray:
+        """Each variable's variance over what is allowed, in the models whose variance is known."""
+        of_all, of_pilot = (
+            excess(*self._scaled(sums), tolerance, self.n_streams)
+            for sums in (self.sums, self._pilot)
+        )
+        return np.where(self.taken > 1, of_all, of_pilot)
+
+    def found(self) -> tuple[Values, np.ndarray]:
+        """The values, and the part of their variances that all models share.
+
+        Where there is one sample, all models are taken to be as noisy as the pilot's.
+        """
+        (own, shared), (pilot, pilot_shared) = self._scaled(self.sums), self._scaled(self._pilot)
+        ranges, is_known = value_ranges(own.values), self.taken > 1
+        variances, shared = (
+            np.where(is_known, known, np.outer(ranges, relative_errors(pilot.values, some)) ** 2)
+            for known, some in ((own.variances, pilot.variances), (shared, pilot_shared))
+        )
+        return Values(own.values, variances).summing_to(self._gains), shared
+
+    def _scaled(self, sums: Sums) -> tuple[Values, np.ndarray]:
+        """The first models' values, with the variances that some `sums` imply for them."""
         times = sums.counts / self.taken
         values = self.sums.values[: len(times)]
         return Values(values, times * sums.variance), times * sums.shared_variance
-
-    def found(self) -> tuple[Values, np.ndarray]:
-        """As `judged`, for all models. The others are taken to be as noisy as the pilot's."""
-        some, shared = self.judged()
-        if self.taken > 1:
-            return some, shared
-        ranges = value_ranges(self.sums.values)
-        variances, shared = (
-            np.outer(ranges, relative_errors(self._pilot.values, each)) ** 2
-            for each in (some.variances, shared)
-        )
-        return Values(self.sums.values, variances), shared
 
     def sample(
         self, permutations: range, n_models: int | None = None, per_row: bool = False
@@ -141,17 +164,40 @@ class Permutations:
         n_streams, coefficients = self.n_streams, self._coefficients[:n_models]
         # Each is (mean model's copies and models, permutations, variables).
         raw, row_squares = contributions(self.game, scheme, n_streams + n_models, permutations)
-        controls = raw[:n_streams] - raw[:n_streams].mean(axis=0)
-        corrections = coefficients[:, None] * controls[np.arange(n_models) % n_streams]
+        controls, shared = self._controls(raw)
+        corrections = coefficients[:, None] * controls
         # The corrections must sum to zero, for a model's values to sum to its gain in loss.
-        excess = corrections.sum(axis=2, keepdims=True)
-        corrections -= excess * self._effect_shares[:n_models, None]
+        corrections -= corrections.sum(axis=2, keepdims=True) * self._effect_shares[:n_models, None]
         estimates = raw[n_streams:] - corrections
-        between_streams = controls.var(axis=0, ddof=1).sum(axis=0)
         return Sums(
-            counts=np.full((n_models, 1), len(permutations)),
+            counts=np.full(coefficients.shape, len(permutations)),
             estimates=estimates.sum(axis=1),
             squares=(estimates**2).sum(axis=1),
-            shared_variances=coefficients**2 * between_streams / n_streams,
+            shared_variances=coefficients**2 * shared.sum(axis=0),
             row_squares=row_squares[n_streams:].sum(axis=1),
         )
+
+    def _flipped(self, counts: np.ndarray) -> Sums:
+        n_streams, variables = self.n_streams, np.arange(len(counts)).repeat(counts)
+        raw = flips(self.game, self.scheme, len(self.game.slopes), counts, self.taken.sum())
+        controls, shared = self._controls(raw)
+        estimates = raw[n_streams:] - self._coefficients[:, variables] * controls
+
+        def summed(samples: np.ndarray) -> np.ndarray:
+            sums = np.zeros((*samples.shape[:-1], len(counts)))
+            sums[..., counts > 0] = np.add.reduceat(samples, (counts.cumsum() - counts)[counts > 0], -1)
+            return sums
+
+        return Sums(
+            counts=np.tile(counts, (self.n_models, 1)),
+            estimates=summed(estimates),
+            squares=summed(estimates**2),
+            shared_variances=self._coefficients**2 * summed(shared),
+            row_squares=0 * self._coefficients,
+        )
+
+    def _controls(self, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean model's deviation in each model's stream, and the variance of its mean."""
+        deviations = raw[: self.n_streams] - raw[: self.n_streams].mean(axis=0)
+        streams = np.arange(len(raw) - self.n_streams) % self.n_streams
+        return deviations[streams], deviations.var(axis=0, ddof=1) / self.n_streams

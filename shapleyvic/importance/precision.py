@@ -20,6 +20,7 @@ _LEAST_MODELS_FOR_SPREAD = 20  # with fewer, their variance is uncertain by a th
 _LEAST_SPREAD = 0.25
 # Noise of a fifth of the default tolerance is one pixel in a thousand, however narrow the interval.
 _UNSEEN = 5
+_TINY = 1e-300  # values may have no noise at all
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +39,12 @@ class Values:
         further = np.outer(value_ranges(self.values), relative) ** 2
         return Values(self.values, self.variances + further, self.row_sd)
 
+    def summing_to(self, gains: np.ndarray) -> "Values":
+        """With each model's gain, (models, 1), made up by the noisiest variables."""
+        noise = relative_errors(self.values, self.variances) ** 2 + _TINY
+        shortfall = gains - self.values.sum(axis=1, keepdims=True)
+        return Values(self.values + shortfall * (noise / noise.sum()), self.variances)
+
 
 def value_ranges(values: np.ndarray) -> np.ndarray:
     """The range of each model's values, or the size of its only one."""
@@ -50,8 +57,8 @@ def relative_errors(values: np.ndarray, variances: np.ndarray) -> np.ndarray:
     return np.sqrt((variances / value_ranges(values)[:, None] ** 2).mean(axis=0))
 
 
-def excess(found: Values, shared: np.ndarray, tolerance: float, n_streams: int) -> float:
-    """The variance over what is allowed. `shared` is its part that moves all models at once."""
+def excess(found: Values, shared: np.ndarray, tolerance: float, n_streams: int) -> np.ndarray:
+    """Each variable's variance over what is allowed. `shared` is the part common to all models."""
     squared_ranges = value_ranges(found.values)[:, None] ** 2
     relative, n_models = found.variances / squared_ranges, len(found.values)
     mean_square = relative.mean(axis=0)
@@ -64,7 +71,7 @@ def excess(found: Values, shared: np.ndarray, tolerance: float, n_streams: int) 
     ]
     over_tolerance = (mean_square + np.linalg.norm(margins, axis=0)) / tolerance**2
     widening = found.variances.mean(axis=0) / harmless_variances(found, tolerance)
-    return float(np.maximum(over_tolerance, widening).max())
+    return np.maximum(over_tolerance, widening)
 
 
 def loads(found: Values, variances: np.ndarray, tolerance: float) -> np.ndarray:

@@ -5,7 +5,7 @@ them all. Near-optimal models resemble their mean model, whose worth is therefor
 polynomial. Its own values come from a stream of its own, and their error is shared by all.
 
 The fit spreads its noise evenly over the variables, whereas a permutation's goes with a variable's
-effect. So the two are blended, and permutations are added where a weak variable holds up the rest.
+effect. So the two are blended, and a weak variable that would hold up the rest is sampled alone.
 """
 
 from collections.abc import Callable, Sequence
@@ -42,7 +42,10 @@ _TINY = 1e-300  # a variable without effect has no noise in either estimate
 _FIRST_PER_VARIABLE, _LEAST_COALITIONS = 4, 48
 _FIRST_FOR_MEAN = 4  # times as many
 _GROWTH_LIMITS = 1.25, 2.0  # in one round, since new terms can cut the variance abruptly
-_FALL = 2.5  # the power of the number of coalitions with which the variance falls, at its fastest
+_FALL = 2.0  # the power of the number of coalitions with which the variance falls
+_FACTORS_TRIED = 30
+_LEAST_GROWTH, _MOST_GROWTH = 16, 4
+_LEAST_SHARE = 0.0
 _MOST_OF_ALL = 0.6  # past this share of all coalitions, it is quicker to step through them all
 
 
@@ -80,22 +83,37 @@ def refined_values(
             if (1 + SHARED_MARGIN) * burden > _FOR_MEAN_MODEL * max(1, own.mean(axis=0).max()):
                 mean_model.grow(2 * mean_model.count)
                 continue
-        over, total = (
-            excess(found, shared, tolerance, n_streams),
-            loads(found, found.variances, tolerance),
-        )
-        models.active &= total.max(axis=1) * over > _QUIET * total.mean(axis=0).max()
-        spent = models.spent + (permutations.taken * found.values.size if permutations else 0)
-        if over <= 1 or not models.can_grow or spent > budget:
+        over = excess(found, shared, tolerance, n_streams)
+        spent = models.spent + (permutations.taken.sum() * len(params) if permutations else 0)
+        if over.max() <= 1 or spent > budget:
             return found
-        growth, worst = np.clip(over ** (1 / _FALL), *_GROWTH_LIMITS), total.mean(axis=0).argmax()
-        # A source's share of the blend is its share of what is known. Who gives more for the work?
-        if permutations and (1 - share[worst]) * models.count * models.active.mean() > (
-            _FALL * share[worst] * permutations.taken * len(share)
-        ):
-            permutations.add(ceil(permutations.taken * (growth - 1)))
-        else:
-            models.grow(ceil(models.count * growth))
+        growth, samples = over.max() ** (1 / _FALL), None
+        if permutations:
+            growth, samples = _cheapest(over, share, permutations.taken, models.cost)
+        if permutations and samples is not None and (growth == 1 or not models.can_grow):
+            permutations.add(samples)
+            continue
+        total = loads(found, found.variances, tolerance) * (share > _LEAST_SHARE)
+        models.active &= total.max(axis=1) * over.max() > _QUIET * total.mean(axis=0).max()
+        if not models.can_grow:
+            return found
+        models.grow(ceil(models.count * np.clip(growth, *_GROWTH_LIMITS)))
+
+
+def _cheapest(
+    over: np.ndarray, share: np.ndarray, taken: np.ndarray, cost: float
+) -> tuple[float, np.ndarray]:
+    """By what factor to grow the polynomial, and each variable's further samples without that.
+
+    A source's `share` of the blend is its share of what is known, which must grow by `over`.
+    """
+    factors = _GROWTH_LIMITS[0] ** np.arange(_FACTORS_TRIED)
+    missing = (over - 1 - share * (factors[:, None] ** _FALL - 1)).clip(0)
+    samples = taken * missing / (1 - share).clip(_TINY**0.5)
+    best = (factors * cost + samples.sum(axis=1) + samples.max(axis=1)).argmin()
+    # A variance from few samples is unsure, and spent work cannot be taken back.
+    more = samples[0].clip(taken / _LEAST_GROWTH, _MOST_GROWTH * taken + cost / len(taken))
+    return factors[best], np.ceil(more).astype(int) * (over > 1)
 
 
 def _blended(
@@ -108,11 +126,9 @@ def _blended(
     ]
     share = noises[1] / sum(noises)
     values = share * first.values + (1 - share) * second.values
-    # Either sums to the model's gain in loss. The noisiest variables make up the blend's shortfall.
-    shortfall, noise = (first.values - values).sum(axis=1, keepdims=True), share * noises[0]
     variances = share**2 * first.variances + (1 - share) ** 2 * second.variances
     shared = share**2 * first_shared + (1 - share) ** 2 * second_shared
-    return Values(values + shortfall * noise / noise.sum(), variances), shared, share
+    return Values(values, variances).summing_to(first.values.sum(axis=1, keepdims=True)), shared, share
 
 
 class _Rounds:
@@ -144,6 +160,11 @@ class _Rounds:
         shared = self._loadings**2 * self._mean_model.variances
         values = self._values + self._loadings * self._mean_model._values
         return Values(values, self.variances + shared), shared
+
+    @property
+    def cost(self) -> float:
+        """The steps for each model that it takes to double the count."""
+        return self.count * self.active.mean() if self.can_grow else np.inf
 
     @property
     def can_grow(self) -> bool:

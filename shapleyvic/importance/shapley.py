@@ -1,7 +1,7 @@
 """Shapley values to a tolerance, at the least cost.
 
 A few variables take all their coalitions. Otherwise every model takes a permutation
-(`permutations.py`), which for most tables is enough, or nearly. The rest go on to `refining.py`,
+(`permutations.py`), which for most variables is enough, or nearly. The rest go on to `refining.py`,
 whose error falls much faster, on the coarsest grid that gives the same values.
 """
 
@@ -16,7 +16,7 @@ from shapleyvic.data.limits import MAX_VARIABLES
 from shapleyvic.importance.coalitions import Game, Shortcut
 from shapleyvic.importance.permutations import PILOT_MODELS, Permutations
 from shapleyvic.importance.polynomial import likely_products
-from shapleyvic.importance.precision import Values, excess, relative_errors
+from shapleyvic.importance.precision import Values, relative_errors
 from shapleyvic.importance.refining import refined_values
 from shapleyvic.importance.walks import contributions, enumerate_all, exact_coalitions
 
@@ -27,7 +27,8 @@ _FOR_FEW_MODELS = 6  # permutations; with the mean model's, they give a variance
 _LEAST_SAVING = 4  # permutations; where all coalitions cost no more, sampling cannot save much
 _MOST_PERMUTATIONS = 6  # the polynomial's first round costs about as much
 _MOST_IF_WIDEST = 4096  # bounds the time for a tolerance out of reach; the result then says so
-_FIRST_SHARE = 0.8  # of the permutations that seem to be needed
+_FIRST_SHARE = 0.8  # of the samples that seem to be needed
+_LEAST_GROWTH = 16  # a variable that needs more gets at least one for so many that it has
 # A polynomial's fit costs the cube of the variables. Past this many, for one model, that is as much
 # as many permutations.
 _WIDE, _MOST_IF_WIDE = 200, 100
@@ -58,7 +59,7 @@ def shapley_values(
         found = refined_values(lay_out, params, likely_products(game.strengths), tolerance, seed)
     else:
         with parallel.part(_FIRST_PART):
-            permutations.add(1 if len(params) >= PILOT_MODELS else _FOR_FEW_MODELS, with_row_sd)
+            permutations.start(1 if len(params) >= PILOT_MODELS else _FOR_FEW_MODELS, with_row_sd)
         first = permutations.sums
         most = _MOST_IF_WIDE if is_wide else min(_MOST_PERMUTATIONS, all_cost)
         if game.n_variables > MAX_VARIABLES:  # too many for any polynomial
@@ -76,12 +77,15 @@ def shapley_values(
 
 
 def _within_reach(permutations: Permutations, most: float, tolerance: float) -> bool:
-    """Add permutations until the error is small enough, unless that would take over `most`."""
-    while (over := excess(*permutations.judged(), tolerance, permutations.n_streams)) > 1:
-        if (over - 1) * permutations.taken > most - 1:  # those taken are spent either way
+    """Add samples until the error is small enough, unless that is over `most` permutations."""
+    while (over := permutations.excess(tolerance)).max() > 1:
+        taken = permutations.taken
+        # Those taken are spent either way.
+        if ((over - 1) * taken).clip(0).mean() > most - 1:
             return False
         # The margins of a pilot ask too much, and spent work cannot be taken back.
-        permutations.add(max(1, round(permutations.taken * (_FIRST_SHARE * over - 1))))
+        more = np.rint(taken * (_FIRST_SHARE * over - 1)).clip(taken // _LEAST_GROWTH + 1)
+        permutations.add(more.astype(int) * (over > 1))
     return True
 
 

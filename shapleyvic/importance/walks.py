@@ -61,6 +61,28 @@ def _draw(scheme: Scheme, n_variables: int, place: int) -> np.ndarray:
     return rng.random((scheme.n_streams, n_variables)).argsort(axis=1)
 
 
+def flips(game: Game, scheme: Scheme, n_models: int, counts: np.ndarray, place: int) -> np.ndarray:
+    """(models, samples): `counts` of marginal contributions for each variable in turn.
+
+    A variable that enters or leaves a coalition of any size, all equally likely, contributes as it
+    does in a random permutation. So a sample costs one step, and the variables share the coalition.
+    """
+    rng = np.random.default_rng([scheme.seed, _SEED_KEY, 1, place])
+    draws = rng.random((scheme.n_streams, counts.max(), 1 + game.n_variables))
+    # Column 0 stands for the coalition itself, which comes before the flips of each round.
+    rounds, columns = np.nonzero(np.arange(counts.max())[:, None] < np.append(counts.max(), counts))
+    is_flipped = columns[:, None] == 1 + np.arange(game.n_variables)
+    members = (draws[..., 1:] < draws[..., :1])[:, rounds] ^ is_flipped
+    plan = _plan(game, n_models, range(len(rounds)), 1)
+    tasks = [(models, members[:, steps]) for models, steps in plan]
+    worth = np.empty((n_models, len(rounds)))
+    for (models, steps), answer in zip(plan, _run(_worth, tasks, game, worth.size), strict=True):
+        worth[models, steps] = answer
+    signs = np.where((members & is_flipped).any(axis=2), 1, -1)[np.arange(n_models) % len(members)]
+    changes = signs * (worth - worth[:, columns == 0][:, rounds])
+    return changes[:, np.argsort(columns, kind="stable")[counts.max() :]]
+
+
 def worths(game: Game, runs: list[slice], members: list[np.ndarray]) -> list[np.ndarray]:
     """For each run of models, the (models, coalitions) worth of that run's own coalitions."""
     sizes = [run.stop - run.start for run in runs]
@@ -69,7 +91,7 @@ def worths(game: Game, runs: list[slice], members: list[np.ndarray]) -> list[np.
         for size, each in zip(sizes, members, strict=True)
     ]
     cuts = [(at, models, ids) for at, plan in enumerate(plans) for models, ids in plan]
-    tasks = [(_shifted(models, runs[at].start), members[at][ids]) for at, models, ids in cuts]
+    tasks = [(_shifted(models, runs[at].start), members[at][None, ids]) for at, models, ids in cuts]
     found = [np.empty((size, len(each))) for size, each in zip(sizes, members, strict=True)]
     answers = _run(_worth, tasks, game, sum(each.size for each in found))
     for (at, models, ids), answer in zip(cuts, answers, strict=True):
@@ -82,8 +104,10 @@ def _shifted(models: slice, by: int) -> slice:
 
 
 def _worth(game: Game, task: tuple[slice, np.ndarray]) -> np.ndarray:
+    """Models take the streams of the (streams, coalitions, variables) members in turn."""
     models, members = task
-    losses, _ = game.walk(models, np.tile(members, (models.stop - models.start, 1, 1)))
+    streams = np.arange(models.start, models.stop) % len(members)
+    losses, _ = game.walk(models, members.take(streams, axis=0))
     return (losses[..., 1] - losses[..., 0]) / 2
 
 
@@ -142,7 +166,8 @@ def _enumerate(game: Game, task: tuple[slice, range]) -> np.ndarray:
     # The chance that a variable joins one given coalition of each size; 0 for the full one.
     size, chance = members.sum(axis=1, keepdims=True), np.append(1 / (n * comb(n - 1, range(n))), 0)
     # A coalition counts for its members and against the rest; its complement does the opposite.
-    return 2 * _worth(game, (models, members)) @ np.where(members, chance[size - 1], -chance[size])
+    shares = np.where(members, chance[size - 1], -chance[size])
+    return 2 * _worth(game, (models, members[None])) @ shares
 
 
 def _walk_permutations(game: Game, task: tuple[slice, Scheme, np.ndarray]) -> np.ndarray:
