@@ -16,7 +16,7 @@ from shapleyvic.data.design import Design
 from shapleyvic.data.thinning import Thinning
 from shapleyvic.families import likelihood_of
 from shapleyvic.importance.coalitions import Game
-from shapleyvic.importance.polynomial import draw_coalitions, fit_values, likely_products
+from shapleyvic.importance.polynomial import draw_coalitions, fit_values
 from shapleyvic.importance.precision import (
     SHARED_MARGIN,
     Values,
@@ -24,6 +24,7 @@ from shapleyvic.importance.precision import (
     relative_errors,
     value_ranges,
 )
+from shapleyvic.importance.products import likely_products
 from shapleyvic.importance.refining import first_count
 from shapleyvic.importance.score_path import smooth_values
 from shapleyvic.importance.shapley import shapley_values

@@ -36,7 +36,13 @@ _BATCH_CELLS = 4_000_000
 # Where the mean model's effect is near zero, the ratio to it explodes and would add noise. Any
 # limits leave the estimate unbiased; these allow the opposite effect, and twice the effect.
 _COEFFICIENT_LIMITS = (-1, 2)
+_LEAST_GROWTH = 16  # a variable that needs more samples gets one for so many that it has
 _TINY = 1e-300  # turns 0/0, for a variable without effect, into a number, and changes no other
+
+
+def enough_to_count(samples: np.ndarray, taken: np.ndarray) -> np.ndarray:
+    """Each variable's further `samples`, raised where they are too few to be worth a round."""
+    return np.maximum(samples, (samples > 0) * (taken // _LEAST_GROWTH))
 
 
 @dataclass(frozen=True, eq=False)

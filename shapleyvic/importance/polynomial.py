@@ -8,19 +8,15 @@ variable's dependence on the coalition's size, and the worth in another, similar
 """
 
 from dataclasses import dataclass
-from itertools import combinations
 
 import numpy as np
 import pandas as pd
 from scipy.linalg import cholesky, solve_triangular
+from scipy.linalg.blas import dtrmm
 from scipy.special import comb
 
 _SEED_KEY = 4  # sets the coalitions apart from the other random numbers of the same seed
-# Products of this many variables are drawn from so many of the noisiest.
-_CANDIDATES = {3: 20, 5: 11, 7: 9}
-_DECAY = 0.5  # of a product's expected size, with each further pair of variables
 _COALITIONS_PER_PRODUCT = 5  # with fewer, fitting a term adds more noise than it takes up
-_MOST_PRODUCTS = 300  # the fit's cost grows with their square
 _LEAST_COALITIONS_FOR_SIZES = 8  # for each variable, before it gets a term for the size
 _FULL_WEIGHT = 1e4  # times all other weights, so that the values sum to the full coalition's worth
 _RIDGE = 1e-12  # among few variables, some terms are sums of others
@@ -41,19 +37,6 @@ def draw_coalitions(n_variables: int, count: int, seed: int, stream: int) -> np.
         members = members[~pd.Index(keys.view(f"S{keys.shape[1]}").ravel()).duplicated()]
         if len(members) >= count:
             return np.vstack([np.ones(n_variables, dtype=bool), members[:count]])
-
-
-def likely_products(noise: np.ndarray) -> np.ndarray:
-    """(products, variables): who is in each, the likeliest first, from each variable's noise."""
-    order, found = np.argsort(-noise, kind="stable"), []
-    for size, n_noisiest in _CANDIDATES.items():
-        chosen = np.array([*combinations(order[:n_noisiest], size)], dtype=int).reshape(-1, size)
-        found.append(np.zeros((len(chosen), len(noise))))
-        np.put_along_axis(found[-1], chosen, 1, axis=1)
-    products = np.vstack(found)
-    relative = (noise / (noise.max() or 1)).clip(np.finfo(float).eps)
-    log_sizes = products @ np.log(relative * np.sqrt(_DECAY))
-    return products[np.argsort(-log_sizes, kind="stable")[:_MOST_PRODUCTS]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +71,7 @@ def fit_values(
     gram += np.diag(_RIDGE * np.diag(gram) + np.finfo(float).tiny)
     root = cholesky(gram, lower=True, check_finite=False)
     inverse = solve_triangular(root, np.eye(len(root)), lower=True, check_finite=False)
-    axes = terms @ inverse.T
+    axes = dtrmm(1.0, inverse, terms.T, lower=True, overwrite_b=True).T  # terms @ inverse.T
     along_axes, to_values = worths @ axes, inverse @ their_values
     # The jackknife: each residual as it would be, had the fit not seen its coalition.
     leverages = np.einsum("ct,ct->c", axes, axes)

@@ -17,7 +17,7 @@ import numpy as np
 
 from shapleyvic import parallel
 from shapleyvic.importance.coalitions import Game
-from shapleyvic.importance.permutations import Permutations
+from shapleyvic.importance.permutations import Permutations, enough_to_count
 from shapleyvic.importance.polynomial import Fitted, draw_coalitions, fit_values
 from shapleyvic.importance.precision import (
     DEFAULT_TOLERANCE,
@@ -26,7 +26,9 @@ from shapleyvic.importance.precision import (
     excess,
     loads,
     relative_errors,
+    value_ranges,
 )
+from shapleyvic.importance.products import best_products, likely_products
 from shapleyvic.importance.walks import enumerate_all, exact_coalitions, worths
 
 _STREAMS = 16  # a run's error then scatters by a sixth
@@ -43,9 +45,9 @@ _FIRST_PER_VARIABLE, _LEAST_COALITIONS = 4, 48
 _FIRST_FOR_MEAN = 4  # times as many
 _GROWTH_LIMITS = 1.25, 2.0  # in one round, since new terms can cut the variance abruptly
 _FALL = 2.0  # the power of the number of coalitions with which the variance falls
-_FACTORS_TRIED = 30
-_LEAST_GROWTH, _MOST_GROWTH = 16, 4
-_LEAST_SHARE = 0.0
+_FACTORS_TRIED = 30  # powers of the least growth, the last of which is far past any need
+_TO_CHOOSE_ON, _MODELS_TO_CHOOSE_ON = 1280, 16  # coalitions, and models; more add little
+_SAVED_BY_CHOICE, _CHOICE_IN_STEPS = 0.2, 15_000
 _MOST_OF_ALL = 0.6  # past this share of all coalitions, it is quicker to step through them all
 
 
@@ -57,23 +59,24 @@ def first_count(n_variables: int) -> int:
 def refined_values(
     lay_out: Callable[[np.ndarray], Game],
     params: np.ndarray,
-    products: np.ndarray,
+    noise: np.ndarray,
     tolerance: float,
     seed: int,
     permutations: Permutations | None = None,
 ) -> Values:
-    """Each model's values, within the tolerance."""
-    count, n_streams = first_count(products.shape[1]), min(_STREAMS, len(params))
-    budget = _MOST_PER_VARIABLE * products.shape[1] * max(len(params), _LEAST_MODELS_COUNTED)
+    """Each model's values, within the tolerance. `noise` is each variable's, on any scale."""
+    count, n_streams = first_count(len(noise)), min(_STREAMS, len(params))
+    budget = _MOST_PER_VARIABLE * len(noise) * max(len(params), _LEAST_MODELS_COUNTED)
     budget, mean_model = budget * max(1, DEFAULT_TOLERANCE / tolerance) ** 2, None
+    guess = likely_products(noise)
     if len(params) >= _LEAST_MODELS_FOR_MEAN:
-        mean_model = _Rounds(lay_out, params.mean(axis=0)[None], products, seed, [_STREAMS])
+        mean_model = _Rounds(lay_out, params.mean(axis=0)[None], guess, seed, [_STREAMS])
         mean_model.grow(_FIRST_FOR_MEAN * count)
-    models = _Rounds(lay_out, params, products, seed, range(n_streams), mean_model)
+    models = _Rounds(lay_out, params, guess, seed, range(n_streams), mean_model)
     models.grow(count)
     while True:
         found, shared = models.found()
-        share = np.ones(found.values.shape[1])
+        share = np.ones(len(noise))
         if permutations:
             found, shared, share = _blended((found, shared), permutations.found())
         own = loads(found, share**2 * models.variances, tolerance)
@@ -87,33 +90,43 @@ def refined_values(
         spent = models.spent + (permutations.taken.sum() * len(params) if permutations else 0)
         if over.max() <= 1 or spent > budget:
             return found
-        growth, samples = over.max() ** (1 / _FALL), None
+        growth = over.max() ** (1 / _FALL)
         if permutations:
-            growth, samples = _cheapest(over, share, permutations.taken, models.cost)
-        if permutations and samples is not None and (growth == 1 or not models.can_grow):
-            permutations.add(samples)
-            continue
-        total = loads(found, found.variances, tolerance) * (share > _LEAST_SHARE)
-        models.active &= total.max(axis=1) * over.max() > _QUIET * total.mean(axis=0).max()
-        if not models.can_grow:
+            growth, samples = _cheapest(over, share, permutations.taken, models)
+            if samples.any():
+                permutations.add(samples)
+            if growth == 1:
+                continue
+        total = loads(found, found.variances, tolerance)
+        models.active &= (total * share).max(axis=1) * over.max() > _QUIET * total.mean(axis=0).max()
+        if models.can_grow:
+            if models.products is guess and _choosing_pays(growth * models.cost, len(params)):
+                models.choose_products(noise, value_ranges(found.values))
+            models.grow(ceil(models.count * np.clip(growth, *_GROWTH_LIMITS)))
+        elif not permutations:
             return found
-        models.grow(ceil(models.count * np.clip(growth, *_GROWTH_LIMITS)))
 
 
 def _cheapest(
-    over: np.ndarray, share: np.ndarray, taken: np.ndarray, cost: float
+    over: np.ndarray, share: np.ndarray, taken: np.ndarray, models: "_Rounds"
 ) -> tuple[float, np.ndarray]:
-    """By what factor to grow the polynomial, and each variable's further samples without that.
+    """By what factor to grow the polynomial, and each variable's further samples besides.
 
     A source's `share` of the blend is its share of what is known, which must grow by `over`.
     """
-    factors = _GROWTH_LIMITS[0] ** np.arange(_FACTORS_TRIED)
+    factors = _GROWTH_LIMITS[0] ** np.arange(_FACTORS_TRIED if models.can_grow else 1)
     missing = (over - 1 - share * (factors[:, None] ** _FALL - 1)).clip(0)
-    samples = taken * missing / (1 - share).clip(_TINY**0.5)
-    best = (factors * cost + samples.sum(axis=1) + samples.max(axis=1)).argmin()
-    # A variance from few samples is unsure, and spent work cannot be taken back.
-    more = samples[0].clip(taken / _LEAST_GROWTH, _MOST_GROWTH * taken + cost / len(taken))
-    return factors[best], np.ceil(more).astype(int) * (over > 1)
+    needed = taken * missing / (1 - share).clip(np.finfo(float).eps)
+    best = (factors * models.cost + needed.sum(axis=1) + needed.max(axis=1)).argmin()
+    # Spent work cannot be taken back, and the polynomial may do better than it seems to.
+    samples = np.ceil(needed[best].clip(max=models.count) / factors[best] ** 0.5).astype(int)
+    return factors[best], enough_to_count(samples, taken)
+
+
+def _choosing_pays(steps: float, n_models: int) -> bool:
+    """Whether better products would save more of each model's `steps` than their choice costs."""
+    cost = _TO_CHOOSE_ON * min(n_models, _MODELS_TO_CHOOSE_ON) + _CHOICE_IN_STEPS
+    return _SAVED_BY_CHOICE * steps * n_models > cost
 
 
 def _blended(
@@ -143,7 +156,7 @@ class _Rounds:
         streams: Sequence[int],
         mean_model: "_Rounds | None" = None,
     ) -> None:
-        self._lay_out, self._params, self._products = lay_out, params, products
+        self._lay_out, self._params, self.products = lay_out, params, products
         self._seed, self._mean_model = seed, mean_model
         self._streams = np.resize(streams, len(params))
         self.count, self.spent, self.active = -1, 0, np.ones(len(params), dtype=bool)
@@ -164,11 +177,18 @@ class _Rounds:
     @property
     def cost(self) -> float:
         """The steps for each model that it takes to double the count."""
-        return self.count * self.active.mean() if self.can_grow else np.inf
+        return self.count * float(self.active.mean())
 
     @property
     def can_grow(self) -> bool:
         return bool(self.active.any()) and self.count < _MOST_IN_A_FIT
+
+    def choose_products(self, noise: np.ndarray, ranges: np.ndarray) -> None:
+        """Choose on a stream that no fit sees, so that the choice flatters no fit's error."""
+        some = np.flatnonzero(self.active)[:_MODELS_TO_CHOOSE_ON]
+        members = draw_coalitions(len(noise), _TO_CHOOSE_ON, self._seed, _STREAMS + 1)
+        (worth,) = worths(self._lay_out(self._params[some]), [slice(0, len(some))], [members])
+        self.products = best_products(noise, members, worth / ranges[some, None])
 
     def grow(self, count: int) -> None:
         """Take the active models to `count` coalitions, or to all where that is nearly as many."""
@@ -184,7 +204,7 @@ class _Rounds:
         self._walk(streams, [each[self.count + 1 :] for each in members])
         tasks = [(each, self._worths[at][1]) for each, at in zip(members, streams, strict=True)]
         of_mean = self._mean_model._values[0] if self._mean_model else None
-        fits = parallel.run(_fit, tasks, (self._products, of_mean), local=True)
+        fits = parallel.run(_fit, tasks, (self.products, of_mean), local=True)
         for stream, fitted in zip(streams, fits, strict=True):
             served = self._worths[stream][0]
             self._values[served], self._loadings[served] = fitted.values, fitted.loadings

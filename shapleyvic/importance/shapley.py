@@ -14,8 +14,7 @@ import numpy as np
 from shapleyvic import parallel
 from shapleyvic.data.limits import MAX_VARIABLES
 from shapleyvic.importance.coalitions import Game, Shortcut
-from shapleyvic.importance.permutations import PILOT_MODELS, Permutations
-from shapleyvic.importance.polynomial import likely_products
+from shapleyvic.importance.permutations import PILOT_MODELS, Permutations, enough_to_count
 from shapleyvic.importance.precision import Values, relative_errors
 from shapleyvic.importance.refining import refined_values
 from shapleyvic.importance.walks import contributions, enumerate_all, exact_coalitions
@@ -28,7 +27,6 @@ _LEAST_SAVING = 4  # permutations; where all coalitions cost no more, sampling c
 _MOST_PERMUTATIONS = 6  # the polynomial's first round costs about as much
 _MOST_IF_WIDEST = 4096  # bounds the time for a tolerance out of reach; the result then says so
 _FIRST_SHARE = 0.8  # of the samples that seem to be needed
-_LEAST_GROWTH = 16  # a variable that needs more gets at least one for so many that it has
 # A polynomial's fit costs the cube of the variables. Past this many, for one model, that is as much
 # as many permutations.
 _WIDE, _MOST_IF_WIDE = 200, 100
@@ -56,7 +54,7 @@ def shapley_values(
         values = enumerate_all(game, range(permutations.n_streams, len(game.slopes)))
         found = Values(values, 0 * values)
     elif len(params) < PILOT_MODELS and not is_wide:
-        found = refined_values(lay_out, params, likely_products(game.strengths), tolerance, seed)
+        found = refined_values(lay_out, params, game.strengths, tolerance, seed)
     else:
         with parallel.part(_FIRST_PART):
             permutations.start(1 if len(params) >= PILOT_MODELS else _FOR_FEW_MODELS, with_row_sd)
@@ -84,8 +82,8 @@ def _within_reach(permutations: Permutations, most: float, tolerance: float) -> 
         if ((over - 1) * taken).clip(0).mean() > most - 1:
             return False
         # The margins of a pilot ask too much, and spent work cannot be taken back.
-        more = np.rint(taken * (_FIRST_SHARE * over - 1)).clip(taken // _LEAST_GROWTH + 1)
-        permutations.add(more.astype(int) * (over > 1))
+        more = np.rint(taken * (_FIRST_SHARE * over - 1)).clip(1).astype(int)
+        permutations.add(enough_to_count(more * (over > 1), taken))
     return True
 
 
@@ -101,7 +99,7 @@ def _with_polynomial(
     return refined_values(
         lambda models: shortcut(lay_out(models)),
         params,
-        likely_products(relative_errors(found.values, found.variances)),
+        relative_errors(found.values, found.variances),
         sqrt(tolerance**2 - errors.max() ** 2),
         permutations.scheme.seed,
         permutations,
