@@ -31,7 +31,7 @@ _RESOLUTION = {
 }
 _TAIL_START = {False: 12.0, True: 20.0}  # by exact?; a loss errs by far less than e⁻¹² = 6e-6
 _LEAST_CELLS = 16  # across all that a linear predictor can span
-# A row that is set apart costs as much as twice the grid, and this many logits more.
+# A row that is set apart costs as much as four times the grid, and this many logits more.
 _FAR = 1000.0
 _MOST_FAR_ROWS = 32
 _WIDEST_SPAN = 20_000.0
@@ -206,7 +206,8 @@ def _far_rows(x: np.ndarray, largest_slopes: np.ndarray) -> np.ndarray:
         columns = x[:, wide]
         reach = (np.abs(columns - np.median(columns, axis=0)) * largest_slopes[wide]).max(axis=1)
         farthest = np.sort(reach)[::-1][: 1 + min(_MOST_FAR_ROWS, len(x) // 2)]
-        costs = farthest + (_FAR + 2 * farthest) * np.arange(len(farthest))
-        costs[:-1][farthest[:-1] > _WIDEST_SPAN / 4] = np.inf  # room for both ends, and others
+        costs = farthest + (_FAR + 4 * farthest) * np.arange(len(farthest))
+        # The grid must have room for both ends of this column, and for the others.
+        costs[farthest > max(_WIDEST_SPAN / 4, 2 * farthest[-1])] = np.inf
         far = reach > farthest[costs.argmin()]
     return far

@@ -26,6 +26,9 @@ _STRIDE = 2 * _POWERS  # moments in a gap
 _AROUND = 8
 _BEFORE = _AROUND // 2 - 1  # of them lie before the gap's first
 LANES = 32  # nodes are taken so many at a time, and followed by as many of no weight
+# Rows in one cell must wait for one another, so many rows take turns among copies of the cells.
+# Addresses a multiple of 4 kB apart look alike to the processor, so the copies are staggered.
+_COPIES, _STAGGER, _LEAST_ROWS_IN_A_CELL = 4, 5 * WIDTH, 2
 _TILE = 256  # rows whose powers stay in the first-level cache between two loops
 # A cell whose rows vary less, in squared cells, is one point: its skewness would be rounding error.
 _LEAST_VARIANCE = 1e-9
@@ -53,7 +56,9 @@ class Grid(NamedTuple):
     cell: float  # its width on the linear predictor's scale
     origins: np.ndarray  # (2,): where each side's first gap begins, in nodes from zero
     n_cells: np.ndarray  # (2,)
-    sums: np.ndarray  # (2, moments): zeros, between uses; whole numbers for single precision
+    sums: (
+        np.ndarray
+    )  # (2, _COPIES × moments): zeros, between uses; whole numbers for single precision
     moments: np.ndarray  # (2, groups, moments)
     weights: np.ndarray  # (2, groups, nodes)
     ranges: np.ndarray  # (2, groups, 2): the first node in use, and the one after the last
@@ -74,7 +79,7 @@ def grid_for(rows: PackedRows, cell: float, span: float) -> Grid:
         cell=cell,
         origins=np.zeros(2, np.int64),
         n_cells=np.zeros(2, np.int64),
-        sums=aligned(2, n_nodes * _STRIDE, kind=kind),
+        sums=aligned(2, _COPIES * (n_nodes * _STRIDE + _STAGGER), kind=kind),
         moments=aligned(2, n_groups, n_nodes * _STRIDE),
         weights=aligned(2, n_groups, n_nodes),
         ranges=np.zeros((2, n_groups, 2), np.int64),
@@ -101,14 +106,29 @@ def node_number(grid: Grid, side: int, place: int) -> int:
 def add_rows(grid: Grid, values: np.ndarray, weights: np.ndarray, first: int, stop: int) -> None:
     """Add some rows to the `sums`, at their (2, rows) `values`."""
     cells, powers, sums = grid.tile_cells, grid.tile_powers, grid.sums
+    is_crowded = stop - first > _LEAST_ROWS_IN_A_CELL * (grid.n_cells[0] + grid.n_cells[1])
+    apart = sums.shape[1] // _COPIES * is_crowded
     for start in range(first, stop, _TILE):
         count = min(_TILE, stop - start)
         for side in range(2):
             _find_powers(
                 values[side, start:], weights[start:], count, 1 / grid.cell,
-                -2.0 * grid.origins[side], cells[side], powers[side],
+                -2.0 * grid.origins[side], apart, cells[side], powers[side],
             )  # fmt: skip
         _add_powers(cells[0], powers[0], sums[0], cells[1], powers[1], sums[1], count)
+    for side in range(2 * is_crowded):
+        _merge_copies(sums[side], _POWERS * grid.n_cells[side], apart)
+
+
+@emitted
+def _merge_copies(emit: Emitter, sums: Array, count: Any, apart: Any) -> None:
+    with emit.loop(0, count, WIDTH) as (first, _):
+        at, total = first, emit.load(sums, first)
+        for _ in range(1, _COPIES):
+            at = emit.plus(at, apart)
+            total = emit.add(total, emit.load(sums, at))
+            emit.store(total.type(None), sums, at)
+        emit.store(total, sums, first)
 
 
 @emitted
@@ -119,12 +139,15 @@ def _find_powers(
     count: Any,
     scale: Any,
     shift: Any,
+    apart: Any,
     cells: Array,
     powers: Array,
 ) -> None:
     """Each row's place among the moments, and its `weight * (1, t, t², t³)`."""
     builder, whole = emit.builder, ir.VectorType(cells.kind, WIDTH)
     scale, shift = (emit.splat(builder.fptrunc(each, values.kind)) for each in (scale, shift))
+    turns = whole([lane % _COPIES for lane in range(WIDTH)])
+    copies = builder.mul(turns, emit.splat(builder.trunc(apart, cells.kind)))
     with emit.loop(0, count, WIDTH) as (row, _):
         position = emit.multiply_add(emit.load(values, row), scale, shift)
         cell = builder.fptosi(position, whole)
@@ -138,7 +161,7 @@ def _find_powers(
         pairs = [emit.pick(*terms[at : at + 2], range(2 * WIDTH)) for at in (0, 2)]
         by_row = (power * WIDTH + lane for lane in range(WIDTH) for power in range(_POWERS))
         emit.store(emit.pick(*pairs, by_row), powers, builder.mul(row, row.type(_POWERS)))
-        emit.store(builder.mul(cell, whole([_POWERS] * WIDTH)), cells, row)
+        emit.store(builder.add(copies, builder.mul(cell, whole([_POWERS] * WIDTH))), cells, row)
 
 
 @emitted
@@ -154,13 +177,12 @@ def _add_powers(
 ) -> None:
     """The sides take turns, so that one's additions fill the other's waits."""
     builder = emit.builder
-    add = builder.add if isinstance(sums_a.kind, ir.IntType) else builder.fadd
     with emit.loop(0, count, 4) as (first, _):
         for row in (emit.plus(first, more) for more in range(4)):
             for cells, powers, sums in ((cells_a, powers_a, sums_a), (cells_b, powers_b, sums_b)):
                 at = builder.zext(emit.number(cells, row), row.type)
                 own = emit.load(powers, builder.mul(row, row.type(_POWERS)), _POWERS)
-                emit.store(add(emit.load(sums, at, _POWERS), own), sums, at)
+                emit.store(emit.add(emit.load(sums, at, _POWERS), own), sums, at)
 
 
 @jit_inline

@@ -109,8 +109,9 @@ def grid_losses(
                 )
         for at, level in enumerate(rows.outlier_levels):
             row = rows.firsts[-1] + at
+            position = parts.sides[side, row] + (work.offsets[row] if len(work.offsets) else 0.0)
             n_points = n_points or _gather_points(rows, link, parts, work, side, sources)
-            loss = _loss_in_logs(link, cuts, level, values[side, row], work.points, n_points)
+            loss = _loss_in_logs(link, cuts, level, position, work.points, n_points)
             into[side] += rows.weights[row] * UNIT * loss
             if row_losses.shape[1]:
                 row_losses[side, row] = loss
@@ -135,10 +136,11 @@ def _place(
         for side in range(2):
             for row in range(len(work.offsets)):
                 placed[side, row] = parts.sides[side, row] + work.offsets[row]
-    elif link.kind == LOGIT and len(cuts) == 3 and not len(rows.outlier_levels):
+    elif link.kind == LOGIT and len(cuts) == 3:
         # Where a column nearly gives the outcome away, most of its range settles the matter.
-        near_a = _unsettled(low_a, high_a, cuts[1] - high_b, cuts[1] - low_b)
-        near_b = _unsettled(low_b, high_b, cuts[1] - near_a[1], cuts[1] - near_a[0])
+        outliers = parts.sides[:, rows.firsts[-1] : rows.stops[-1]]
+        near_a = _unsettled((low_a, high_a), (low_b, high_b), outliers[1], cuts[1])
+        near_b = _unsettled((low_b, high_b), near_a, outliers[0], cuts[1])
         saved = high_a - low_a - near_a[1] + near_a[0] + high_b - low_b - near_b[1] + near_b[0]
         if saved / work.grid.cell * _ROWS_FOR_A_CELL > len(rows.weights):
             is_moved, (low_a, high_a), (low_b, high_b) = True, near_a, near_b
@@ -152,9 +154,15 @@ def _place(
 
 
 @jit_inline
-def _unsettled(low: float, high: float, start: float, end: float) -> tuple[float, float]:
-    """The part of a range that is near those values, `start` to `end`, that can reach the cut."""
-    return max(low, min(start, high) - _SETTLED), min(high, max(end, low) + _SETTLED)
+def _unsettled(
+    own: tuple[float, float], other: tuple[float, float], outliers: np.ndarray, cut: float
+) -> tuple[float, float]:
+    """The part of one side's range that the other's range, or its outliers, bring near the cut."""
+    (low, high), (least, most) = own, other
+    for outlier in outliers:
+        least, most = min(least, outlier), max(most, outlier)
+    start, end = min(cut - most, high), max(cut - least, low)
+    return max(low, start - _SETTLED), min(high, end + _SETTLED)
 
 
 @jit_inline
@@ -261,7 +269,10 @@ def _gather_points(
         count = gauss_points(work.grid, 1 - side, group, points, count)
     for row in range(0 if link.by_rows else rows.firsts[-1], rows.stops[-1]):
         if rows.weights[row]:
-            points[0, count], points[1, count] = parts.sides[1 - side, row], rows.weights[row] * UNIT
+            points[0, count], points[1, count] = (
+                parts.sides[1 - side, row],
+                rows.weights[row] * UNIT,
+            )
             count += 1
     return count
 

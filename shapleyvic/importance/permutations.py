@@ -191,7 +191,9 @@ class Permutations:
 
         def summed(samples: np.ndarray) -> np.ndarray:
             sums = np.zeros((*samples.shape[:-1], len(counts)))
-            sums[..., counts > 0] = np.add.reduceat(samples, (counts.cumsum() - counts)[counts > 0], -1)
+            sums[..., counts > 0] = np.add.reduceat(
+                samples, (counts.cumsum() - counts)[counts > 0], -1
+            )
             return sums
 
         return Sums(

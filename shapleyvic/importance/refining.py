@@ -98,7 +98,9 @@ def refined_values(
             if growth == 1:
                 continue
         total = loads(found, found.variances, tolerance)
-        models.active &= (total * share).max(axis=1) * over.max() > _QUIET * total.mean(axis=0).max()
+        models.active &= (total * share).max(axis=1) * over.max() > _QUIET * total.mean(
+            axis=0
+        ).max()
         if models.can_grow:
             if models.products is guess and _choosing_pays(growth * models.cost, len(params)):
                 models.choose_products(noise, value_ranges(found.values))
@@ -141,7 +143,11 @@ def _blended(
     values = share * first.values + (1 - share) * second.values
     variances = share**2 * first.variances + (1 - share) ** 2 * second.variances
     shared = share**2 * first_shared + (1 - share) ** 2 * second_shared
-    return Values(values, variances).summing_to(first.values.sum(axis=1, keepdims=True)), shared, share
+    return (
+        Values(values, variances).summing_to(first.values.sum(axis=1, keepdims=True)),
+        shared,
+        share,
+    )
 
 
 class _Rounds:

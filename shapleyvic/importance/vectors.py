@@ -73,6 +73,10 @@ class Emitter:
         first = self.builder.insert_element(ir.VectorType(value.type, 1)(None), value, _LANE(0))
         return self.pick(first, first, [0] * width)
 
+    def add(self, x: Any, y: Any) -> Any:
+        is_whole = isinstance(x.type.element, ir.IntType)
+        return self.builder.add(x, y) if is_whole else self.builder.fadd(x, y)
+
     def multiply_add(self, x: Any, y: Any, z: Any) -> Any:
         return self.builder.fadd(self.builder.fmul(x, y, flags=["contract"]), z, flags=["contract"])
 

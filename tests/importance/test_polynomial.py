@@ -6,7 +6,8 @@ from math import comb
 import numpy as np
 import pytest
 
-from shapleyvic.importance.polynomial import draw_coalitions, fit_values, likely_products
+from shapleyvic.importance.polynomial import draw_coalitions, fit_values
+from shapleyvic.importance.products import likely_products
 
 
 def by_definition(worth, n):
