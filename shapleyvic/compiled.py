@@ -19,7 +19,7 @@ _OPTIONS: Any = {
     "nogil": True,
     "fastmath": _FAST_MATH,
     "error_model": "numpy",
-    "no_cfunc_wrapper": True,
+    "no_cfunc_wrapper": True,  # nothing calls one, and it takes time to compile
 }
 # Parsing each module instead would slow every start.
 _IMPORT = re.compile(r"^(?:from ([\w.]+) )?import (\([^)]*\)|.*)", re.MULTILINE)

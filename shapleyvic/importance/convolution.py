@@ -1,8 +1,8 @@
 """The mean of g over one side's nodes, at each node of the other.
 
 On a uniform grid a + b is a node again, so g is tabulated once for each model. It is summed term by
-term only in the *window* where it bends. Beyond that it is 0, 1 or an exponential, for which running
-sums serve all nodes. Nodes are numbered from zero on the linear predictor's scale.
+term only in the *window* where it bends. Beyond that it is 0, 1 or an exponential, for which
+running sums serve all nodes. Nodes are numbered from zero on the linear predictor's scale.
 """
 
 import math

@@ -56,9 +56,7 @@ class Grid(NamedTuple):
     cell: float  # its width on the linear predictor's scale
     origins: np.ndarray  # (2,): where each side's first gap begins, in nodes from zero
     n_cells: np.ndarray  # (2,)
-    sums: (
-        np.ndarray
-    )  # (2, _COPIES × moments): zeros, between uses; whole numbers for single precision
+    sums: np.ndarray  # (2, _COPIES × moments): 0 between uses; whole for single precision
     moments: np.ndarray  # (2, groups, moments)
     weights: np.ndarray  # (2, groups, nodes)
     ranges: np.ndarray  # (2, groups, 2): the first node in use, and the one after the last
@@ -158,9 +156,9 @@ def _find_powers(
         if powers.kind != values.kind:
             terms[1:] = [builder.fadd(each, t.type([0.5] * WIDTH)) for each in terms[1:]]
             terms = [builder.fptosi(each, whole) for each in terms]
-        pairs = [emit.pick(*terms[at : at + 2], range(2 * WIDTH)) for at in (0, 2)]
+        low, high = [emit.pick(terms[at], terms[at + 1], range(2 * WIDTH)) for at in (0, 2)]
         by_row = (power * WIDTH + lane for lane in range(WIDTH) for power in range(_POWERS))
-        emit.store(emit.pick(*pairs, by_row), powers, builder.mul(row, row.type(_POWERS)))
+        emit.store(emit.pick(low, high, by_row), powers, builder.mul(row, row.type(_POWERS)))
         emit.store(builder.add(copies, builder.mul(cell, whole([_POWERS] * WIDTH))), cells, row)
 
 

@@ -269,12 +269,10 @@ def _gather_points(
         count = gauss_points(work.grid, 1 - side, group, points, count)
     for row in range(0 if link.by_rows else rows.firsts[-1], rows.stops[-1]):
         if rows.weights[row]:
-            points[0, count], points[1, count] = (
-                parts.sides[1 - side, row],
-                rows.weights[row] * UNIT,
-            )
+            points[0, count] = parts.sides[1 - side, row]
+            points[1, count] = rows.weights[row] * UNIT
             count += 1
-    return count
+    return int(count)
 
 
 @jit_in_place

@@ -53,7 +53,7 @@ def widest_part(rows: PackedRows, parts: Parts, nodes: Nodes, cuts: np.ndarray) 
     for row in range(len(parts.total)):
         mean += rows.weights[row] * parts.total[row]
         square += rows.weights[row] * parts.total[row] * parts.total[row]
-    variance = min(max(square * UNIT - (mean * UNIT) ** 2, 1e-30), 1.0)
+    variance = min(max(float(square * UNIT - (mean * UNIT) ** 2), 1e-30), 1.0)
     return max(_WIDEST + 3 * math.log10(variance), _NARROWEST)
 
 

@@ -33,7 +33,7 @@ def parts_for(rows: PackedRows) -> Parts:
         members=np.zeros(len(sizes), bool),
         columns=np.zeros(len(sizes), np.uint64),
         slopes=np.zeros(len(sizes), kind),
-        effects=aligned(np.count_nonzero(sizes > 1), n_rows, kind=kind),
+        effects=aligned(int((sizes > 1).sum()), n_rows, kind=kind),
         by_pattern=np.zeros(PATTERNS, kind),
         added_columns=np.zeros(n_terms, np.uint64),
         added_slopes=np.zeros(n_terms, kind),

@@ -102,6 +102,7 @@ class Permutations:
         # regression of the model's effect on the mean model's. No effect gets no correction.
         mean_effect = by_variable(mean_slopes**2) + _TINY
         ratios = by_variable(slopes * mean_slopes) / mean_effect
+        self._has_effect = by_variable(slopes**2) > 0
         self._coefficients = np.clip(ratios, *_COEFFICIENT_LIMITS)
         effects = self._coefficients**2 * mean_effect + _TINY
         self._effect_shares = effects / effects.sum(axis=1, keepdims=True)
@@ -148,7 +149,8 @@ class Permutations:
             np.where(is_known, known, np.outer(ranges, relative_errors(pilot.values, some)) ** 2)
             for known, some in ((own.variances, pilot.variances), (shared, pilot_shared))
         )
-        return Values(own.values, variances).summing_to(self._gains), shared
+        found = Values(own.values * self._has_effect, variances * self._has_effect)
+        return found.summing_to(self._gains), shared
 
     def _scaled(self, sums: Sums) -> tuple[Values, np.ndarray]:
         """The first models' values, with the variances that some `sums` imply for them."""
@@ -188,12 +190,11 @@ class Permutations:
         raw = flips(self.game, self.scheme, len(self.game.slopes), counts, self.taken.sum())
         controls, shared = self._controls(raw)
         estimates = raw[n_streams:] - self._coefficients[:, variables] * controls
+        sampled, firsts = np.unique(variables, return_index=True)
 
         def summed(samples: np.ndarray) -> np.ndarray:
             sums = np.zeros((*samples.shape[:-1], len(counts)))
-            sums[..., counts > 0] = np.add.reduceat(
-                samples, (counts.cumsum() - counts)[counts > 0], -1
-            )
+            sums[..., sampled] = np.add.reduceat(samples, firsts, axis=-1)
             return sums
 
         return Sums(

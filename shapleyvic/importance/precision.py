@@ -41,9 +41,11 @@ class Values:
 
     def summing_to(self, gains: np.ndarray) -> "Values":
         """With each model's gain, (models, 1), made up by the noisiest variables."""
-        noise = relative_errors(self.values, self.variances) ** 2 + _TINY
+        noise = relative_errors(self.values, self.variances) ** 2 * (self.variances > 0) + _TINY
         shortfall = gains - self.values.sum(axis=1, keepdims=True)
-        return Values(self.values + shortfall * (noise / noise.sum()), self.variances)
+        return Values(
+            self.values + shortfall * (noise / noise.sum(axis=1)[:, None]), self.variances
+        )
 
 
 def value_ranges(values: np.ndarray) -> np.ndarray:

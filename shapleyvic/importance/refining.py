@@ -66,9 +66,9 @@ def refined_values(
 ) -> Values:
     """Each model's values, within the tolerance. `noise` is each variable's, on any scale."""
     count, n_streams = first_count(len(noise)), min(_STREAMS, len(params))
-    budget = _MOST_PER_VARIABLE * len(noise) * max(len(params), _LEAST_MODELS_COUNTED)
-    budget, mean_model = budget * max(1, DEFAULT_TOLERANCE / tolerance) ** 2, None
-    guess = likely_products(noise)
+    per_model = _MOST_PER_VARIABLE * len(noise) * max(1, DEFAULT_TOLERANCE / tolerance) ** 2
+    budget = per_model * max(len(params), _LEAST_MODELS_COUNTED)
+    guess, mean_model = likely_products(noise), None
     if len(params) >= _LEAST_MODELS_FOR_MEAN:
         mean_model = _Rounds(lay_out, params.mean(axis=0)[None], guess, seed, [_STREAMS])
         mean_model.grow(_FIRST_FOR_MEAN * count)
@@ -98,9 +98,8 @@ def refined_values(
             if growth == 1:
                 continue
         total = loads(found, found.variances, tolerance)
-        models.active &= (total * share).max(axis=1) * over.max() > _QUIET * total.mean(
-            axis=0
-        ).max()
+        quiet = _QUIET * total.mean(axis=0).max() / over.max()
+        models.active &= (total * share).max(axis=1) > quiet
         if models.can_grow:
             if models.products is guess and _choosing_pays(growth * models.cost, len(params)):
                 models.choose_products(noise, value_ranges(found.values))
@@ -143,11 +142,8 @@ def _blended(
     values = share * first.values + (1 - share) * second.values
     variances = share**2 * first.variances + (1 - share) ** 2 * second.variances
     shared = share**2 * first_shared + (1 - share) ** 2 * second_shared
-    return (
-        Values(values, variances).summing_to(first.values.sum(axis=1, keepdims=True)),
-        shared,
-        share,
-    )
+    gains = first.values.sum(axis=1, keepdims=True)
+    return Values(values, variances).summing_to(gains), shared, share
 
 
 class _Rounds:
