@@ -8,10 +8,10 @@ from shapleyvic import metrics
 from shapleyvic.data.columns import Column, ColumnNames, TableLike, as_names
 from shapleyvic.data.design import Design
 from shapleyvic.data.disclosure import Patients, too_few
+from shapleyvic.data.tiles import weighted_gram
 from shapleyvic.errors import DataError, unknown_name
 from shapleyvic.fairness.exclusion import ensemble_of, loss_bound, readers, refit_without
 from shapleyvic.fairness.groups import MIN_COUNT, read_sensitive, sensitive_names
-from shapleyvic.families.likelihood import weighted_gram
 from shapleyvic.importance.result import Result
 from shapleyvic.models.predictor import Model
 from shapleyvic.models.regression import Regression

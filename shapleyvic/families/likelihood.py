@@ -8,7 +8,6 @@ from typing import ClassVar
 import numpy as np
 
 from shapleyvic.data.design import Design
-from shapleyvic.data.tiles import weighted_gram as weighted_gram
 from shapleyvic.families.products import Products
 
 _TILE_CELLS = 32_768  # a tile of linear predictors stays in the processor's cache

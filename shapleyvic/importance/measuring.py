@@ -14,12 +14,12 @@ from shapleyvic.data.design import Design
 from shapleyvic.data.disclosure import without_rare_labels
 from shapleyvic.data.limits import MAX_EXACT_VARIABLES, check_size
 from shapleyvic.data.strata import unmatched_notes
+from shapleyvic.data.tiles import weighted_gram
 from shapleyvic.ensembles.ensemble import Ensemble
 from shapleyvic.errors import DataError
 from shapleyvic.families import family_of
 from shapleyvic.families.cox import PartialLikelihood
 from shapleyvic.families.family import Loss
-from shapleyvic.families.likelihood import weighted_gram
 from shapleyvic.findings.protocol import Measurement
 from shapleyvic.importance.class_values import class_values
 from shapleyvic.importance.closed_form import linear_values

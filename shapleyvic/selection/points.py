@@ -8,9 +8,10 @@ import numpy as np
 
 from shapleyvic.data.design import Design
 from shapleyvic.data.redundancy import find_combinations
+from shapleyvic.data.tiles import weighted_gram
 from shapleyvic.errors import DataError
 from shapleyvic.families import likelihood_of
-from shapleyvic.families.likelihood import Ridge, weighted_gram
+from shapleyvic.families.likelihood import Ridge
 from shapleyvic.models.fitting import Fit, fit
 from shapleyvic.selection.bands import Item
 from shapleyvic.selection.round_cuts import best_starts
