@@ -16,27 +16,57 @@ from scipy.linalg.blas import dtrmm
 from scipy.special import comb
 
 _SEED_KEY = 4  # sets the coalitions apart from the other random numbers of the same seed
+_GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples leave the most even gaps, however many are taken
+_EVENED = 10  # variables; even thousands of coalitions cannot hold the patterns of more
 _COALITIONS_PER_PRODUCT = 5  # with fewer, fitting a term adds more noise than it takes up
 _LEAST_COALITIONS_FOR_SIZES = 8  # for each variable, before it gets a term for the size
 _FULL_WEIGHT = 1e4  # times all other weights, so that the values sum to the full coalition's worth
+_LEAST_MISREAD = 1e-3  # of a term's values; the ridge alone moves them by less
 _RIDGE = 1e-12  # among few variables, some terms are sums of others
 
 
-def draw_coalitions(n_variables: int, count: int, seed: int, stream: int) -> np.ndarray:
-    """(coalitions, variables): the full one, and then `count` more, of each size in turn.
+def draw_coalitions(
+    n_variables: int, count: int, seed: int, stream: int, noise: np.ndarray | None = None
+) -> np.ndarray:
+    """(coalitions, variables): the full one, and then `count` more, all sizes being equally likely.
 
     None is repeated, nor is the complement of another, and a larger `count` only adds to them.
+    Each pattern of the variables with most `noise` comes up about as often as it should. One that
+    was left out by chance would be guessed, and no residual would show the error.
     """
     count, n_draws = min(count, 2 ** (n_variables - 1) - 1), count
+    order = _noisiest_first(n_variables, noise)
     while True:
         n_draws *= 2
-        draws = np.random.default_rng([seed, _SEED_KEY, stream]).random((n_draws, n_variables))
-        sizes = np.arange(n_draws) % (n_variables // 2)
-        members = draws <= np.sort(draws)[np.arange(n_draws), sizes, None]
-        keys = np.packbits(members ^ members[:, :1], axis=1)
+        rng = np.random.default_rng([seed, _SEED_KEY, stream])
+        evenly = (rng.random() + _GOLDEN_RATIO * np.arange(n_draws)) % 1
+        members = np.empty((n_draws, n_variables), dtype=bool)
+        members[:, order] = _from_urn(evenly, rng.random((n_draws, n_variables))).T
+        keys = np.packbits(members, axis=1)
         members = members[~pd.Index(keys.view(f"S{keys.shape[1]}").ravel()).duplicated()]
+        members ^= 2 * members.sum(axis=1, keepdims=True) > n_variables
+        members = members[members.any(axis=1)]
         if len(members) >= count:
             return np.vstack([np.ones(n_variables, dtype=bool), members[:count]])
+
+
+def _noisiest_first(n_variables: int, noise: np.ndarray | None) -> np.ndarray:
+    return np.arange(n_variables) if noise is None else np.argsort(-noise, kind="stable")
+
+
+def _from_urn(evenly: np.ndarray, randomly: np.ndarray) -> np.ndarray:
+    """(variables, coalitions) by Pólya's urn, in which each member makes the next more likely.
+
+    The first variable is always in. One even draw decides the next few, by where it falls.
+    """
+    members, sizes = np.ones(randomly.shape[::-1], dtype=bool), np.ones(len(evenly))
+    for at in range(1, len(members)):
+        chance, draws = (sizes + 1) / (at + 2), evenly if at < _EVENED else randomly[:, at]
+        members[at] = draws < chance
+        sizes += members[at]
+        if at < _EVENED:
+            evenly = np.where(members[at], draws / chance, (draws - chance) / (1 - chance))
+    return members
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,10 +86,11 @@ def fit_values(
     worths: np.ndarray,
     products: np.ndarray,
     similar: tuple[np.ndarray, np.ndarray] | None = None,
+    noise: np.ndarray | None = None,
 ) -> Fitted:
     """The values of games with these (games, coalitions) `worths`, on `draw_coalitions`.
 
-    A `similar` game is given by its worths and its values.
+    A `similar` game is given by its worths and its values. The `noise` is that of the draw.
     """
     terms, their_values = _terms(members, products)
     if similar is not None:
@@ -68,17 +99,33 @@ def fit_values(
     weights, unseen = _kernel_weights(members)
     terms, worths = terms * np.sqrt(weights)[:, None], worths * np.sqrt(weights)
     gram = terms.T @ terms
-    gram += np.diag(_RIDGE * np.diag(gram) + np.finfo(float).tiny)
+    ridge = _RIDGE * np.diag(gram) + np.finfo(float).tiny
+    gram += np.diag(ridge)
     root = cholesky(gram, lower=True, check_finite=False)
     inverse = solve_triangular(root, np.eye(len(root)), lower=True, check_finite=False)
     axes = dtrmm(1.0, inverse, terms.T, lower=True, overwrite_b=True).T  # terms @ inverse.T
     along_axes, to_values = worths @ axes, inverse @ their_values
     # The jackknife: each residual as it would be, had the fit not seen its coalition.
     leverages = np.einsum("ct,ct->c", axes, axes)
-    residuals = (worths - along_axes @ axes.T) / (1 - leverages).clip(1e-6)
-    variances = (residuals**2 * unseen) @ (axes @ to_values) ** 2
+    residuals = (worths - along_axes @ axes.T) / (1 - leverages).clip(1e-10)
+    evened = members[:, _noisiest_first(members.shape[1], noise)[:_EVENED]]
+    variances = _scatter(residuals * np.sqrt(unseen), axes @ to_values, evened)
+    # Were the residuals mere noise, the jackknife would overstate by all of this factor.
+    variances *= np.sqrt(max(1 - leverages.mean(), 0))
+    # Terms that these coalitions cannot tell apart may still differ in their values.
+    misread = ridge[:, None] * (inverse.T @ to_values)
+    if np.abs(misread).max() > _LEAST_MISREAD:
+        variances += (along_axes @ inverse) ** 2 @ misread**2
     loadings = along_axes @ inverse[:, -1:] * (similar is not None)
     return Fitted(along_axes @ to_values, variances, loadings)
+
+
+def _scatter(residuals: np.ndarray, influences: np.ndarray, evened: np.ndarray) -> np.ndarray:
+    """The variance of `residuals @ influences`, from successive differences along the even draw."""
+    order = np.lexsort((evened ^ evened[:, :1]).T[::-1])
+    residuals, influences = residuals.take(order, axis=1), influences[order]
+    alike = (residuals[:, 1:] * residuals[:, :-1]) @ (influences[1:] * influences[:-1])
+    return residuals**2 @ influences**2 - alike
 
 
 def _terms(members: np.ndarray, products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

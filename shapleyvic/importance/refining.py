@@ -70,9 +70,9 @@ def refined_values(
     budget = per_model * max(len(params), _LEAST_MODELS_COUNTED)
     guess, mean_model = likely_products(noise), None
     if len(params) >= _LEAST_MODELS_FOR_MEAN:
-        mean_model = _Rounds(lay_out, params.mean(axis=0)[None], guess, seed, [_STREAMS])
+        mean_model = _Rounds(lay_out, params.mean(axis=0)[None], noise, guess, seed, [_STREAMS])
         mean_model.grow(_FIRST_FOR_MEAN * count)
-    models = _Rounds(lay_out, params, guess, seed, range(n_streams), mean_model)
+    models = _Rounds(lay_out, params, noise, guess, seed, range(n_streams), mean_model)
     models.grow(count)
     while True:
         found, shared = models.found()
@@ -102,7 +102,7 @@ def refined_values(
         models.active &= (total * share).max(axis=1) > quiet
         if models.can_grow:
             if models.products is guess and _choosing_pays(growth * models.cost, len(params)):
-                models.choose_products(noise, value_ranges(found.values))
+                models.choose_products(value_ranges(found.values))
             models.grow(ceil(models.count * np.clip(growth, *_GROWTH_LIMITS)))
         elif not permutations:
             return found
@@ -153,13 +153,14 @@ class _Rounds:
         self,
         lay_out: Callable[[np.ndarray], Game],
         params: np.ndarray,
+        noise: np.ndarray,
         products: np.ndarray,
         seed: int,
         streams: Sequence[int],
         mean_model: "_Rounds | None" = None,
     ) -> None:
         self._lay_out, self._params, self.products = lay_out, params, products
-        self._seed, self._mean_model = seed, mean_model
+        self._noise, self._seed, self._mean_model = noise, seed, mean_model
         self._streams = np.resize(streams, len(params))
         self.count, self.spent, self.active = -1, 0, np.ones(len(params), dtype=bool)
         # The values are held less the mean model's part, which may yet be refined.
@@ -185,12 +186,12 @@ class _Rounds:
     def can_grow(self) -> bool:
         return bool(self.active.any()) and self.count < _MOST_IN_A_FIT
 
-    def choose_products(self, noise: np.ndarray, ranges: np.ndarray) -> None:
+    def choose_products(self, ranges: np.ndarray) -> None:
         """Choose on a stream that no fit sees, so that the choice flatters no fit's error."""
         some = np.flatnonzero(self.active)[:_MODELS_TO_CHOOSE_ON]
-        members = draw_coalitions(len(noise), _TO_CHOOSE_ON, self._seed, _STREAMS + 1)
+        members = self._drawn(_TO_CHOOSE_ON, _STREAMS + 1)
         (worth,) = worths(self._lay_out(self._params[some]), [slice(0, len(some))], [members])
-        self.products = best_products(noise, members, worth / ranges[some, None])
+        self.products = best_products(self._noise, members, worth / ranges[some, None])
 
     def grow(self, count: int) -> None:
         """Take the active models to `count` coalitions, or to all where that is nearly as many."""
@@ -202,16 +203,19 @@ class _Rounds:
             return
         count = min(count, _MOST_IN_A_FIT)
         streams = np.unique(self._streams[active]).tolist()
-        members = [draw_coalitions(n_variables, count, self._seed, each) for each in streams]
+        members = [self._drawn(count, each) for each in streams]
         self._walk(streams, [each[self.count + 1 :] for each in members])
         tasks = [(each, self._worths[at][1]) for each, at in zip(members, streams, strict=True)]
         of_mean = self._mean_model._values[0] if self._mean_model else None
-        fits = parallel.run(_fit, tasks, (self.products, of_mean), local=True)
+        fits = parallel.run(_fit, tasks, (self.products, self._noise, of_mean), local=True)
         for stream, fitted in zip(streams, fits, strict=True):
             served = self._worths[stream][0]
             self._values[served], self._loadings[served] = fitted.values, fitted.loadings
             self.variances[served] = fitted.variances
         self.count, self.spent = count, self.spent + len(active) * (count - self.count)
+
+    def _drawn(self, count: int, stream: int) -> np.ndarray:
+        return draw_coalitions(len(self._noise), count, self._seed, stream, self._noise)
 
     def _walk(self, streams: list[int], members: list[np.ndarray]) -> None:
         """Add the worths of each stream's new coalitions, and forget the models that are done."""
@@ -229,10 +233,10 @@ class _Rounds:
 
 
 def _fit(
-    shared: tuple[np.ndarray, np.ndarray | None], task: tuple[np.ndarray, np.ndarray]
+    shared: tuple[np.ndarray, np.ndarray, np.ndarray | None], task: tuple[np.ndarray, np.ndarray]
 ) -> Fitted:
-    (products, of_mean), (members, worth) = shared, task
+    (products, noise, of_mean), (members, worth) = shared, task
     if of_mean is None:
-        return fit_values(members, worth, products)
-    fitted = fit_values(members, worth[1:], products, (worth[0], of_mean))
+        return fit_values(members, worth, products, noise=noise)
+    fitted = fit_values(members, worth[1:], products, (worth[0], of_mean), noise)
     return replace(fitted, values=fitted.values - fitted.loadings * of_mean)

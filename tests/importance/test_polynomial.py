@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from shapleyvic.importance.polynomial import draw_coalitions, fit_values
-from shapleyvic.importance.products import likely_products
+from shapleyvic.importance.products import best_products, likely_products
 
 
 def by_definition(worth, n):
@@ -62,3 +62,35 @@ def test_the_variance_is_that_of_repeated_fits(count, with_similar):
     assert 0.9 < np.sqrt(np.mean([fit.variances for fit in fits])) / error < 1.5
     assert np.abs(misses.mean(axis=0)).max() < 0.6 * error
     np.testing.assert_allclose(misses.sum(axis=1), 0, atol=1e-4)
+
+
+def test_every_pattern_of_the_noisiest_variables_is_drawn():
+    noise = np.array([1, 1, 9, 1, 8, 1, 7, 1, 1, 6.0])
+    for stream in range(300):
+        four = draw_coalitions(10, 48, 0, stream, noise)[:, noise > 1]
+        assert len(np.unique(four ^ four[:, :1], axis=0)) == 8
+
+
+def test_all_sizes_are_equally_likely():
+    sizes = draw_coalitions(101, 5000, 0, 0)[1:].sum(axis=1)
+    assert np.bincount(sizes)[2:] == pytest.approx(100, abs=35)
+
+
+def test_a_pattern_that_was_never_drawn_is_part_of_the_error():
+    def worth(members):
+        return np.tanh((2 * members[:, :4] - 1) @ [2, 1.5, -1.8, -1.6])
+
+    members = draw_coalitions(8, 100, 0, 0)
+    members = members[~((members[:, :4] ^ members[:, :1]) == [0, 0, 1, 1]).all(axis=1)]
+    fitted = fit_values(members, worth(members)[None], likely_products(0.1 ** (np.arange(8) // 4)))
+    error = np.abs(fitted.values[0] - by_definition(worth, 8)).max()
+    assert 0.01 < error < 2 * np.sqrt(fitted.variances.max())
+
+
+def test_the_chosen_products_are_those_of_the_game():
+    n, rng = 16, np.random.default_rng(0)
+    members, true = draw_coalitions(n, 600, 0, 0), [(2, 9, 15), (0, 1, 4, 7, 11), (3, 5, 14)]
+    z = 2.0 * members - 1
+    terms = np.column_stack([z, *(z[:, each].prod(axis=1) for each in true)])
+    chosen = best_products(0.9 ** np.arange(n), members, rng.normal(size=(5, n + 3)) @ terms.T)
+    assert {tuple(np.flatnonzero(each)) for each in chosen[:3]} == set(true)
