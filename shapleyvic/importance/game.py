@@ -10,7 +10,6 @@ import pandas as pd
 
 from shapleyvic.data.design import Design
 from shapleyvic.data.risk_sets import strata_of
-from shapleyvic.data.sample import Sample
 from shapleyvic.errors import DataError, listing
 from shapleyvic.families import family_of
 from shapleyvic.families.cox import PartialLikelihood
@@ -19,6 +18,7 @@ from shapleyvic.importance.coalitions import Game, Shortcut
 from shapleyvic.importance.grid_kernel import grid_work
 from shapleyvic.importance.layout import Layout
 from shapleyvic.importance.moment_kernel import nodes_for
+from shapleyvic.importance.offsets import Offsets
 from shapleyvic.importance.parts import parts_for
 
 # The width of a cell and the floor for a trusted mean, by (logit link?, exact?). The error falls
@@ -52,9 +52,7 @@ class GridGame(Game):
     slopes: np.ndarray
     bounds: np.ndarray
     cuts: np.ndarray
-    shifts: np.ndarray
-    sample: Sample
-    baseline: PartialLikelihood | None
+    offsets: Offsets | None
     coarseness: float = 1.0
 
     def coarser_grids(self) -> Iterator[Shortcut]:
@@ -77,12 +75,11 @@ class GridGame(Game):
         self, models: slice, members: np.ndarray, per_row: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
         rows, slopes, bounds = self.layout.packed, self.slopes[models], self.bounds[models]
-        offsets = np.empty((len(slopes), 0))
-        if self.baseline is not None:
-            offsets = self.baseline.log_exposure(slopes, self.sample) + self.shifts[models, None]
-            offsets = offsets.take(self.layout.source, axis=1)
-            lowest, highest = offsets.min(axis=1, initial=0), offsets.max(axis=1, initial=0)
-            bounds = bounds + np.column_stack([lowest, highest])
+        offsets = np.empty((len(slopes), 0), rows.x.dtype)
+        if self.offsets is not None:
+            offsets = self.offsets[models]
+        limits = np.array([offsets.min(axis=1, initial=0), offsets.max(axis=1, initial=0)], float)
+        bounds = bounds + limits.T
         cell, floor = _RESOLUTION[self.link == links.LOGIT, self.exact]
         # The values of weak models are tiny, and so must the grid's error be.
         span = np.ptp(bounds, axis=1).max()
@@ -95,7 +92,7 @@ class GridGame(Game):
         row_losses = np.zeros((3, 2, len(rows.weights) * per_row))
         losses = np.empty((*members.shape[:2], 2))
         squares = np.empty((len(slopes), (members.shape[1] - 1) * per_row, 2))
-        terms = slopes, bounds, self.cuts[models], offsets
+        terms = slopes, bounds, self.cuts[models], offsets, limits
         kernel.walk(rows, link, *work, *terms, members, row_losses, losses, squares)
         return losses, squares
 
@@ -139,15 +136,13 @@ class GridGames:
         leading, slopes = params[:, : -rows.n_slopes], params[:, -rows.n_slopes :].copy()
         shifts = slopes @ self._layout.centre
         inner_cuts = -family_of(rows.outcome).leading_sign * leading - shifts[:, None]
-        infinity = np.full((len(slopes), 1), np.inf)
+        infinity, offsets = np.full((len(slopes), 1), np.inf), None
+        bounds = self._bounds(slopes)
         if baseline is not None:
             inner_cuts = np.zeros((len(slopes), 2))
-        cuts = np.hstack([-infinity, inner_cuts, infinity])
-        models = slopes, self._bounds(slopes), cuts, shifts
-        moments = self._link == links.LOGIT
-        return GridGame(
-            self._layout, moments, self._link, self._exact, *models, rows.sample, baseline
-        )
+            offsets = Offsets(baseline, rows.sample, self._layout, slopes)
+        models = slopes, bounds, np.hstack([-infinity, inner_cuts, infinity]), offsets
+        return GridGame(self._layout, self._link == links.LOGIT, self._link, self._exact, *models)
 
     def _bounds(self, slopes: np.ndarray) -> np.ndarray:
         """(models, 2): limits that hold every coalition's part of the linear predictor."""

@@ -30,12 +30,14 @@ def walk(
     bounds: np.ndarray,  # (models, 2): they hold 0, and a + b of all rows but the outliers
     cuts: np.ndarray,  # (models, levels + 1)
     offsets: np.ndarray,  # (models, rows or 0)
+    offset_limits: np.ndarray,  # (2, models): they hold 0
     coalitions: np.ndarray,  # (models, coalitions, variables): their members
     row_losses: np.ndarray,  # (3, 2, rows or 0): at even steps, odd steps, and the two ends
     losses: np.ndarray,  # out, (models, coalitions, 2): a coalition's and its complement's
     squares: np.ndarray,  # out, (models, steps or 0, 2): the mean squared change in a row's loss
 ) -> None:
     """Fill in each model's losses."""
+    spacing = 2 * work.grid.cell
     for model in range(len(slopes)):
         start_model(rows, parts, slopes[model])
         widest, is_tabulated, known_end, known_full = -1.0, False, -1, 0
@@ -56,7 +58,9 @@ def walk(
                 move_to(rows, parts, wanted)
                 if nodes is None or not narrow_losses(rows, parts, nodes, widest, found):
                     if not is_tabulated:
-                        _take_up(link, work, cuts[model], bounds[model], offsets[model])
+                        tabulate(work.convolution, link, spacing, cuts[model], bounds[model])
+                        _copy(offsets[model], work.offsets)
+                        _copy(offset_limits[:, model], work.offset_limits)
                     is_tabulated = True
                     grid_losses(rows, link, parts, work, cuts[model], found, now)
                 if at_end:
@@ -69,18 +73,6 @@ def walk(
                     for row in range(len(even)):
                         square += rows.weights[row] * (even[row] - odd[row]) ** 2
                     squares[model, step - 1, side] = square * UNIT
-
-
-@jit_in_place
-def _take_up(
-    link: Link, work: GridWork, cuts: np.ndarray, bounds: np.ndarray, offsets: np.ndarray
-) -> None:
-    tabulate(work.convolution, link, 2 * work.grid.cell, cuts, bounds)
-    _copy(offsets, work.offsets)
-    least = most = 0.0
-    for offset in offsets:
-        least, most = min(least, offset), max(most, offset)
-    work.offset_limits[0], work.offset_limits[1] = least, most
 
 
 @jit_in_place
