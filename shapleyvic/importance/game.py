@@ -29,7 +29,8 @@ _RESOLUTION = {
     (False, False): (1 / 8, 1e-4),
     (False, True): (1 / 32, 1e-4),
 }
-_TAIL_START = {False: 12.0, True: 20.0}  # by exact?; a loss errs by far less than e⁻¹² = 6e-6
+# By exact?, for common classes: g is then within e⁻¹¹ = 2e-5 of its tail, and a loss much nearer.
+_TAIL_START = {False: 11.0, True: 19.0}
 _LEAST_CELLS = 16  # across all that a linear predictor can span
 # A row that is set apart costs as much as four times the grid, and this many logits more.
 _FAR = 1000.0
@@ -86,7 +87,9 @@ class GridGame(Game):
         cell = min(cell * self.coarseness, span / _LEAST_CELLS or cell)
         by_rows = self.exact and self.link != links.LOGIT
         by_moments = self.moments and not per_row
-        link = links.Link(self.link, _TAIL_START[self.exact], floor, by_rows, by_moments)
+        # The loss is no larger than the classes are common, and neither may its error be.
+        tail_start = _TAIL_START[self.exact] - np.log(rows.totals[rows.totals > 0].min())
+        link = links.Link(self.link, tail_start, floor, by_rows, by_moments)
         nodes = nodes_for(rows) if rows.x.dtype == np.float32 else None
         work = parts_for(rows), nodes, grid_work(rows, link, cell, span)
         row_losses = np.zeros((3, 2, len(rows.weights) * per_row))

@@ -295,3 +295,16 @@ def test_one_model_may_go_on_from_permutations_to_the_polynomial(monkeypatch):
     blends = spy(monkeypatch, refining, "_blended")
     misses = sv.explain(ensemble, tolerance=0.002, confidence=False).values - exact
     assert blends and misses.abs().max(axis=None) <= 0.002 * np.ptp(exact)
+
+
+@pytest.mark.parametrize("roles", [{}, {"time": "time"}])
+def test_the_tails_of_very_rare_events_stay_far_inside_the_tolerance(roles):
+    """Most patients' risks are then so low that the grid could take them for none."""
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(400, 3)), columns=list("abc")).assign(time=1.0)
+    rows["y"] = rows.eval("2 * a + b + c") + rng.logistic(size=400) > 2
+    rows["count"] = np.where(rows.y, 1, 20_000)
+    names = list("abc")
+    ensemble = sv.sample_models(rows, "y", names, weights="count", n_models=3, **roles)
+    exact, found = (sv.explain(ensemble, tolerance=each).values for each in (0, 0.005))
+    assert (found - exact).abs().max(axis=None) < 0.0005 * np.ptp(exact)
