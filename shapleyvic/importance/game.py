@@ -123,7 +123,9 @@ class GridGames:
             raise ValueError("Rows with follow-up times need a baseline, and no others take one.")
         if baseline is not None and rows.sample.baselines is not None:
             rows, baseline = _within_strata(rows, baseline.design)
-        far = _far_rows(rows.x, np.abs(params[:, -rows.n_slopes :]).max(axis=0))
+        largest_slopes = np.abs(params[:, -rows.n_slopes :]).max(axis=0)
+        spans = np.ptp(rows.x, axis=0) * largest_slopes
+        far = _far_rows(rows.x, largest_slopes, np.flatnonzero(spans > _FAR))
         levels, n_levels = rows.y.astype(np.int64), params.shape[1] - rows.n_slopes + 1
         self._link = links.LOGIT if rows.outcome.link == "logit" else links.PROBIT
         if baseline is not None:
@@ -131,7 +133,9 @@ class GridGames:
             levels[~baseline.exposed(rows.sample) & (levels == links.CENSORED)] = links.UNEXPOSED
             levels[~baseline.has_events(rows.sample)] = links.UNEXPOSED
         groups = np.where(far, n_levels, levels)
-        self._layout = Layout(rows.x, rows.starts, rows.weights, groups, levels, n_levels, exact)
+        # Huge terms may cancel each other, and leave too few of single precision's digits.
+        double = exact or spans.max() > _WIDEST_SPAN
+        self._layout = Layout(rows.x, rows.starts, rows.weights, groups, levels, n_levels, double)
         self._rows, self._exact, self._baseline = rows, exact, baseline
 
     def __call__(self, params: np.ndarray) -> GridGame:
@@ -196,10 +200,9 @@ def _within_strata(rows: Design, training: Design) -> tuple[Design, PartialLikel
     return centred(rows), PartialLikelihood(centred(training))
 
 
-def _far_rows(x: np.ndarray, largest_slopes: np.ndarray) -> np.ndarray:
-    """The few rows that cost less when summed one by one than by stretching the grid."""
+def _far_rows(x: np.ndarray, largest_slopes: np.ndarray, wide: np.ndarray) -> np.ndarray:
+    """The few rows that `wide` terms move so far that they cost less when summed one by one."""
     far = np.zeros(len(x), dtype=bool)
-    wide = np.flatnonzero(np.ptp(x, axis=0) * largest_slopes > _FAR)
     if len(wide):
         columns = x[:, wide]
         reach = (np.abs(columns - np.median(columns, axis=0)) * largest_slopes[wide]).max(axis=1)

@@ -1,15 +1,14 @@
 """The losses of a coalition under any link, and however far the linear predictor spreads.
 
 The rows become weights on a grid (`grid.py`), and the inner mean a convolution. Where that mean is
-too small to be trusted, and for outliers, it is taken again in logs.
+too small to be trusted, and for outliers, it is taken again (`in_logs.py`).
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from shapleyvic.compiled import jit_in_place, jit_inline
+from shapleyvic.compiled import jit_inline
 from shapleyvic.importance.coalitions import vector_log
 from shapleyvic.importance.convolution import (
     Convolution,
@@ -24,21 +23,18 @@ from shapleyvic.importance.grid import (
     add_rows,
     cover,
     gather,
-    gauss_points,
     grid_for,
     node_number,
     read_rows,
 )
+from shapleyvic.importance.in_logs import gather_points, loss_in_logs, mend
 from shapleyvic.importance.layout import UNIT, PackedRows
-from shapleyvic.importance.links import COX, LOGIT, Link, log_g
+from shapleyvic.importance.links import COX, LOGIT, Link
 from shapleyvic.importance.parts import Parts
+from shapleyvic.importance.settled import draw_in, unsettled
 from shapleyvic.importance.vectors import aligned
 
 _LEAST_MEAN = 1e-250  # far enough above what the convolution drops for that to change no digit
-_NEGLIGIBLE_LOG = 50  # a term e⁻⁵⁰ = 2e-22 times the largest is far below a double's last digit
-# A binary row this far beyond all that the other side can offset moves no mean, even one that a
-# single row in a million makes, by 1e-7 of itself. Its own loss is 0 or a straight line.
-_SETTLED = 30.0
 _ROWS_FOR_A_CELL = 10  # clipping so many costs as much as the work on one cell
 
 
@@ -87,6 +83,7 @@ def grid_losses(
     is_moved = _place(rows, link, parts, work, cuts, into, row_losses)
     values = work.placed if is_moved else parts.sides
     sources = (everyone, everyone + 1) if link.kind == COX else (0, n_levels)
+    # A Cox model's background is one more group: all rows, without their offsets.
     for at in range(n_levels + (link.kind == COX)):
         group = at if at < n_levels else everyone
         first = rows.firsts[at] if at < n_levels else 0
@@ -110,8 +107,10 @@ def grid_losses(
         for at, level in enumerate(rows.outlier_levels):
             row = rows.firsts[-1] + at
             position = parts.sides[side, row] + (work.offsets[row] if len(work.offsets) else 0.0)
-            n_points = n_points or _gather_points(rows, link, parts, work, side, sources)
-            loss = _loss_in_logs(link, cuts, level, position, work.points, n_points)
+            n_points = n_points or gather_points(
+                rows, link, parts, grid, side, sources, work.points
+            )
+            loss = loss_in_logs(link, cuts, level, position, work.points, n_points)
             into[side] += rows.weights[row] * UNIT * loss
             if row_losses.shape[1]:
                 row_losses[side, row] = loss
@@ -137,57 +136,19 @@ def _place(
             for row in range(len(work.offsets)):
                 placed[side, row] = parts.sides[side, row] + work.offsets[row]
     elif link.kind == LOGIT and len(cuts) == 3:
-        # Where a column nearly gives the outcome away, most of its range settles the matter.
         outliers = parts.sides[:, rows.firsts[-1] : rows.stops[-1]]
-        near_a = _unsettled((low_a, high_a), (low_b, high_b), outliers[1], cuts[1])
-        near_b = _unsettled((low_b, high_b), near_a, outliers[0], cuts[1])
+        near_a = unsettled((low_a, high_a), (low_b, high_b), outliers[1], cuts[1])
+        near_b = unsettled((low_b, high_b), near_a, outliers[0], cuts[1])
         saved = high_a - low_a - near_a[1] + near_a[0] + high_b - low_b - near_b[1] + near_b[0]
         if saved / work.grid.cell * _ROWS_FOR_A_CELL > len(rows.weights):
             is_moved, (low_a, high_a), (low_b, high_b) = True, near_a, near_b
             for side, (low, high) in enumerate((near_a, near_b)):
-                into[side] += _draw_in(
+                into[side] += draw_in(
                     rows, parts.sides[side], low, high, placed[side], row_losses[side]
                 )
     cover(work.grid, 0, low_a, high_a)
     cover(work.grid, 1, low_b, high_b)
     return is_moved
-
-
-@jit_inline
-def _unsettled(
-    own: tuple[float, float], other: tuple[float, float], outliers: np.ndarray, cut: float
-) -> tuple[float, float]:
-    """The part of one side's range that the other's range, or its outliers, bring near the cut."""
-    (low, high), (least, most) = own, other
-    for outlier in outliers:
-        least, most = min(least, outlier), max(most, outlier)
-    start, end = min(cut - most, high), max(cut - least, low)
-    return max(low, start - _SETTLED), min(high, end + _SETTLED)
-
-
-@jit_inline
-def _draw_in(
-    rows: PackedRows,
-    values: np.ndarray,
-    low: float,
-    high: float,
-    placed: np.ndarray,
-    row_losses: np.ndarray,
-) -> float:
-    """Clip the values, and return the loss that this spares the rows on the wrong side."""
-    placed[0], placed[1] = low, high
-    least, most, loss = placed[0], placed[1], 0.0
-    for row in range(len(values)):
-        placed[row] = min(max(values[row], least), most)
-    for level in range(2):
-        own, sign = slice(rows.firsts[level], rows.stops[level]), 1 - 2 * level
-        weights, given, clipped, spared = rows.weights[own], values[own], placed[own], 0.0
-        for row in range(len(weights)):
-            spared += weights[row] * max(sign * np.float64(given[row] - clipped[row]), 0.0)
-        loss += spared * rows.units[level]
-        for row in range(len(row_losses[own])):
-            row_losses[own][row] = max(sign * (given[row] - clipped[row]), 0.0)
-    return loss
 
 
 @jit_inline
@@ -227,64 +188,6 @@ def _class_loss(
         loss, n_doubtful = loss + weight * node_loss, n_doubtful + is_doubtful
         found[at] = np.nan if is_doubtful else node_loss
     if n_doubtful:
-        n_points = n_points or _gather_points(rows, link, parts, work, side, sources)
-        loss += _mend(link, cuts, level, node, spacing, weights, found, work.points, n_points)
+        n_points = n_points or gather_points(rows, link, parts, grid, side, sources, work.points)
+        loss += mend(link, cuts, level, node, spacing, weights, found, work.points, n_points)
     return loss, n_points
-
-
-@jit_in_place
-def _mend(
-    link: Link,
-    cuts: np.ndarray,
-    level: int,
-    node: int,
-    spacing: float,
-    weights: np.ndarray,
-    losses: np.ndarray,
-    points: np.ndarray,
-    n_points: int,
-) -> float:
-    """Find the `losses` that are NaN, and return their weighted sum."""
-    # Once every point is deep in one exponential tail, the loss is a line.
-    slope = int(level == 0) - int(level == len(cuts) - 2) if link.kind == LOGIT else 0
-    total, intercept = 0.0, np.nan
-    for at in range(len(losses)):
-        if math.isnan(losses[at]):
-            position = (node + at) * spacing
-            if not slope or math.isnan(intercept):
-                loss = _loss_in_logs(link, cuts, level, position, points, n_points)
-                intercept = loss - slope * position
-            losses[at] = intercept + slope * position
-            total += weights[at] * losses[at]
-    return total
-
-
-@jit_in_place
-def _gather_points(
-    rows: PackedRows, link: Link, parts: Parts, work: GridWork, side: int, groups: tuple[int, int]
-) -> int:
-    """The other side as points with positive weights, which no cancellation can spoil."""
-    points, count = work.points, np.int64(0)
-    for group in range(groups[0], groups[0] if link.by_rows else groups[1]):
-        count = gauss_points(work.grid, 1 - side, group, points, count)
-    for row in range(0 if link.by_rows else rows.firsts[-1], rows.stops[-1]):
-        if rows.weights[row]:
-            points[0, count] = parts.sides[1 - side, row]
-            points[1, count] = rows.weights[row] * UNIT
-            count += 1
-    return int(count)
-
-
-@jit_in_place
-def _loss_in_logs(
-    link: Link, cuts: np.ndarray, level: int, position: float, points: np.ndarray, count: int
-) -> float:
-    """Minus the log of the mean of g over the points, with no underflow however far out."""
-    top, mean = -np.inf, 0.0
-    for point in range(count):
-        value = log_g(link.kind, cuts, level, position + points[0, point])
-        if value > top:
-            top, mean = value, mean * math.exp(top - value) + points[1, point]
-        elif value > top - _NEGLIGIBLE_LOG:
-            mean += points[1, point] * math.exp(value - top)
-    return -top - math.log(mean)

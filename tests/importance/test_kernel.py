@@ -303,8 +303,20 @@ def test_the_tails_of_very_rare_events_stay_far_inside_the_tolerance(roles):
     rng = np.random.default_rng(0)
     rows = pd.DataFrame(rng.normal(size=(400, 3)), columns=list("abc")).assign(time=1.0)
     rows["y"] = rows.eval("2 * a + b + c") + rng.logistic(size=400) > 2
-    rows["count"] = np.where(rows.y, 1, 20_000)
+    rows["count"] = np.where(rows.y, 1, 200_000)
     names = list("abc")
     ensemble = sv.sample_models(rows, "y", names, weights="count", n_models=3, **roles)
     exact, found = (sv.explain(ensemble, tolerance=each).values for each in (0, 0.005))
     assert (found - exact).abs().max(axis=None) < 0.0005 * np.ptp(exact)
+
+
+def test_huge_terms_that_cancel_within_a_variable():
+    rows = cohort(200)[["a", "b", "y"]].assign(twin=lambda d: d.a + 1e-6 * np.sin(np.arange(200)))
+    design = sv.sample_models(rows, "y", ["a", "b"], n_models=1).regression.design
+    x = np.column_stack([rows.a, rows.twin, (rows.b - 50) / 10])
+    design = replace(design, x=x, variables=("both", "b"), starts=np.array([0, 2, 3]))
+    params = np.array([[0.1, 1e6, -1e6 + 1, 0.5]])
+    quick, finest = (
+        enumerate_all(GridGames(design, params, exact)(params), range(1)) for exact in (False, True)
+    )
+    np.testing.assert_allclose(quick, finest, atol=1e-5)
