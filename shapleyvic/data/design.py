@@ -1,6 +1,6 @@
 """Rows as arrays, ready for arithmetic."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -135,12 +135,15 @@ class Design:
         """A number for each row that identical ones share, from 0 in order of appearance."""
         about = self.sample.columns()
         del about["positions"], about["frequencies"]
-        columns = [*about.values(), *self.x.T]
-        # A 64-bit hash of each row's bits: 5 million rows collide once in a million tables.
-        key = np.zeros(len(self.y), dtype=np.uint64)
-        for column in columns:
-            key ^= np.ascontiguousarray(column, dtype=float).view(np.uint64)
-            for _ in range(2):
-                key ^= key >> np.uint64(32)
-                key *= np.uint64(0x9E3779B97F4A7C15)
-        return pd.factorize(key)[0]
+        return pd.factorize(row_hashes([*about.values(), *self.x.T]))[0]
+
+
+def row_hashes(columns: Sequence[np.ndarray]) -> np.ndarray:
+    """A 64-bit hash of each row's bits: 5 million rows collide once in a million tables."""
+    key = np.zeros(len(columns[0]), dtype=np.uint64)
+    for column in columns:
+        key ^= np.ascontiguousarray(column, dtype=float).view(np.uint64)
+        for _ in range(2):
+            key ^= key >> np.uint64(32)
+            key *= np.uint64(0x9E3779B97F4A7C15)
+    return key

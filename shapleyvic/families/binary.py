@@ -128,6 +128,7 @@ class Firth(Penalised):
     """Jeffreys' prior: the deviance less the log-determinant of the information."""
 
     name = "Firth's penalty"
+    is_concave = False
     plain: LogisticLikelihood
 
     def __init__(self, plain: LogisticLikelihood) -> None:

@@ -11,6 +11,7 @@ from shapleyvic.data.design import Design
 from shapleyvic.families.products import Products
 
 _TILE_CELLS = 32_768  # a tile of linear predictors stays in the processor's cache
+PRIOR_SD = 2.5  # of an effect on the scale of log odds, log hazards or log rates
 
 
 class Likelihood(ABC):
@@ -106,6 +107,7 @@ class Penalised(ABC):
     """A likelihood with a penalty that keeps every coefficient finite."""
 
     name: ClassVar[str]
+    is_concave: ClassVar[bool] = True  # and so has one maximum, and no saddle
 
     def __init__(self, plain: Likelihood) -> None:
         self.plain = plain
@@ -123,22 +125,30 @@ class Penalised(ABC):
         return self.derivatives(params)[1]
 
 
-class Ridge(Penalised):
-    """A weak normal prior: an SD of 2.5 for the effect of a flag, or of two SDs of a number."""
+class NormalPrior(Penalised):
+    """A normal prior on the slopes, centred on no effect."""
+
+    def __init__(self, plain: Likelihood, precision: np.ndarray) -> None:
+        """`precision` is the inverse of the slopes' covariance."""
+        super().__init__(plain)
+        self.precision = np.pad(precision, (plain.n_leading, 0))
+
+    def derivatives(self, params: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        score, information = self.plain.derivatives(params)
+        return score - self.precision @ params, information + self.precision
+
+    def deviances(self, params: np.ndarray) -> np.ndarray:
+        return self.plain.deviances(params) + (params @ self.precision * params).sum(axis=1)
+
+
+class Ridge(NormalPrior):
+    """A weak normal prior, on the effect of a flag or of two SDs of a number."""
 
     name = "a weak normal prior"
 
     def __init__(self, plain: Likelihood) -> None:
-        super().__init__(plain)
         x, weights = plain.design.x, plain.design.weights
         two_valued = ((x == x.min(axis=0)) | (x == x.max(axis=0))).all(axis=0)
         unit = np.where(two_valued, np.ptp(x, axis=0), 2 * np.sqrt(weights @ x**2 / weights.sum()))
         unit = unit.repeat(plain.design.outcome.n_linear)
-        self.precision = np.append(np.zeros(plain.n_leading), (unit / 2.5) ** 2)
-
-    def derivatives(self, params: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        score, information = self.plain.derivatives(params)
-        return score - self.precision * params, information + np.diag(self.precision)
-
-    def deviances(self, params: np.ndarray) -> np.ndarray:
-        return self.plain.deviances(params) + params**2 @ self.precision
+        super().__init__(plain, np.diag((unit / PRIOR_SD) ** 2))

@@ -6,13 +6,21 @@ import numpy as np
 
 from shapleyvic.errors import DataError, listing
 from shapleyvic.families import likelihood_of
-from shapleyvic.families.likelihood import Likelihood, Penalised
+from shapleyvic.families.likelihood import Likelihood, NormalPrior, Penalised
 from shapleyvic.models.covariance import Sandwich, design_based, design_effects
+from shapleyvic.models.saddles import preferred_side, way_off_saddle
 
 _CONVERGED = 1e-10  # the fall in deviance that the next step promises
+_NEAR_LIMIT = 1e-4  # the same, for a deviance that is only compared with a shape's price
 _RUNNING_AWAY = 0.05  # a last step that still moves some linear predictor this far
 _ROUNDING = 1e-12  # of a deviance
 _SETTLED = 1e-3  # a last step this short is that of a finite optimum
+_LEAN = 1e-10  # in each step: far above the rounding that would otherwise settle a tie
+_MOST_STEPS, _MOST_PENALISED_STEPS = 100, 5000  # Firth's steps converge only linearly
+_MOST_SADDLES = 20
+_UNDETERMINED = 1e11  # an inflation of variance that only rounding keeps finite
+# A precision that moves no finite optimum, and yet stands well clear of the information's rounding.
+FAINT = 1e-8
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,12 +87,12 @@ def fit(
     params, deviance, step, information = _newton(
         likelihood, null if start is None else start, unit
     )
-    separated = _running_away(likelihood, step / np.sqrt(1 if likelihood.is_quasi else unit))
+    separated = _running_away(likelihood, step, unit)
     used = None
     if separated and penalise:
         separated = _culprits(likelihood, separated)
         penalised = likelihood.penalised() if penalty is None else penalty(likelihood)
-        params, deviance, _, _ = _newton(penalised, null, unit, most_steps=1000)
+        params, deviance = _penalised_maximum(penalised, null, unit)
         information, used = penalised.information(params), penalised.name
     unit = likelihood.dispersion(params)
     unpenalised = likelihood.deviances(params[None])[0] if used else deviance
@@ -117,16 +125,49 @@ def penalised_params(likelihood: Likelihood, start: np.ndarray | None = None) ->
     """The optimum under the family's penalty, whether or not the rows need one."""
     null = _null(likelihood)
     first, unit = null if start is None else start, likelihood.dispersion(null)
-    return _newton(likelihood.penalised(), first, unit, most_steps=1000)[0]
+    return _penalised_maximum(likelihood.penalised(), first, unit)[0]
 
 
-def penalised_optimum(
-    likelihood: Likelihood, start: np.ndarray | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """That optimum, and its covariance in a simple sample."""
-    params = penalised_params(likelihood, start)
-    inverse = _invert(likelihood.penalised().information(params), likelihood, strict=True)
-    return params, likelihood.dispersion(params) * inverse
+def regular_fit(likelihood: Likelihood, start: np.ndarray | None = None) -> Fit | None:
+    """The unpenalised fit of standardised columns; None unless it is finite and unique."""
+    found = fit(likelihood, start, penalise=False)
+    variances = np.diag(found.covariance)[likelihood.n_leading :] / found.dispersion
+    is_unique = (variances * likelihood.design.weights.sum() < _UNDETERMINED).all()
+    has_moved = (found.gain or 0) > 0  # a start that overflows is never left
+    return found if is_unique and has_moved and not found.separated else None
+
+
+def fit_under(prior: NormalPrior, start: np.ndarray | None, tolerance: float = _CONVERGED) -> Fit:
+    """The optimum under a prior. It is unique, so neither the start nor rounding can move it.
+
+    The covariance is that of a simple sample.
+    """
+    likelihood, null = prior.plain, _null(prior.plain)
+    if start is None or not np.less(*prior.deviances(np.array([start, null]))):
+        start = null
+    params, deviance, _, information = _newton(prior, start, likelihood.dispersion(null), tolerance)
+    unit = likelihood.dispersion(params)
+    at_null, unpenalised = likelihood.deviances(np.array([null, params]))
+    return Fit(
+        params,
+        unit * np.linalg.inv(information),
+        deviance,
+        likelihood.residual_deviance(params) / unit,
+        unit,
+        gain=max(float(at_null - unpenalised) / unit, 0.0),
+    )
+
+
+def limiting_fit(likelihood: Likelihood, start: np.ndarray) -> Fit:
+    """The fit that the likelihood tends to, with the variables that only a prior holds back.
+
+    Without any prior, the rows that are predicted perfectly drop out of the information. Newton's
+    method then divides one rounding error by another, and can stop anywhere.
+    """
+    prior = NormalPrior(likelihood, FAINT * np.eye(likelihood.design.n_slopes))
+    found = fit_under(prior, start, _NEAR_LIMIT)
+    drift = found.covariance @ likelihood.score(found.params) / found.dispersion  # without it
+    return replace(found, separated=_running_away(likelihood, drift, found.dispersion))
 
 
 def finite_maximum(likelihood: Likelihood, start: np.ndarray) -> np.ndarray | None:
@@ -144,13 +185,29 @@ def _null(likelihood: Likelihood) -> np.ndarray:
     return np.append(likelihood.null_leading(), np.zeros(likelihood.design.n_slopes))
 
 
+def _penalised_maximum(
+    problem: Penalised, params: np.ndarray, unit: float
+) -> tuple[np.ndarray, float]:
+    """A maximum and its deviance."""
+    params, deviance, _, _ = _newton(problem, params, unit)
+    for _ in range(_MOST_SADDLES):
+        way = way_off_saddle(problem, params)
+        if way is None or (moved := _downhill(problem, params, deviance, way)) is None:
+            break
+        params, deviance, _, _ = _newton(problem, moved[0], unit)
+    return params, deviance
+
+
 def _newton(
-    problem: Likelihood | Penalised, params: np.ndarray, unit: float, most_steps: int = 100
+    problem: Likelihood | Penalised, params: np.ndarray, unit: float, tolerance: float = _CONVERGED
 ) -> tuple[np.ndarray, float, np.ndarray, np.ndarray]:
     """The optimum, its deviance, the last step and the information there."""
     deviance = float(problem.deviances(params[None])[0])
     step = np.zeros(len(params))
-    for _ in range(most_steps):
+    is_concave = isinstance(problem, Likelihood) or problem.is_concave
+    lean = 0 if is_concave else _LEAN * preferred_side(len(params))
+    sound = None  # the last point whose derivatives were finite
+    for _ in range(_MOST_PENALISED_STEPS if isinstance(problem, Penalised) else _MOST_STEPS):
         with np.errstate(all="ignore"):
             score, information = problem.derivatives(params)
         try:
@@ -158,9 +215,10 @@ def _newton(
         except np.linalg.LinAlgError:
             break
         if not np.isfinite(proposal).all():
+            params, deviance, information = sound or (params, deviance, information)
             break
-        step = proposal
-        if abs(score @ step) < _CONVERGED * unit:
+        step, sound = proposal, (params, deviance, information)
+        if abs(score @ step) < tolerance * unit:
             return (
                 params + step * (np.abs(step).max(initial=0) < _SETTLED),
                 deviance,
@@ -169,7 +227,7 @@ def _newton(
             )
         if isinstance(problem, Penalised):
             # A penalty can be nearly flat far out, where one long step would strand the search.
-            step = step / max(1, np.abs(step).max() / max(5, np.abs(params).max() / 2))
+            step = step / max(1, np.abs(step).max() / max(5, np.abs(params).max() / 2)) + lean
         if (moved := _downhill(problem, params, deviance, step)) is None:
             break
         params, deviance = moved
@@ -190,9 +248,9 @@ def _downhill(
     return None
 
 
-def _running_away(likelihood: Likelihood, step: np.ndarray) -> tuple[str, ...]:
+def _running_away(likelihood: Likelihood, step: np.ndarray, unit: float) -> tuple[str, ...]:
     """The variables that Newton's method still moves though the deviance has stopped falling."""
-    design = likelihood.design
+    design, step = likelihood.design, step / np.sqrt(1 if likelihood.is_quasi else unit)
     if not design.variables or np.abs(step).max() * np.sqrt(design.n_rows) < 1e-3:
         return ()
     slopes = step[likelihood.n_leading :].reshape(design.x.shape[1], -1)

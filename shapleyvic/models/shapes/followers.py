@@ -9,9 +9,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from shapleyvic.models.shapes.trials import Key, Terms
+from shapleyvic.models.shapes.trials import Key, Terms, first_best
 
 _RIDGE = 1e-9  # for columns that repeat others
+_HELD_BY_RIDGE = 0.01  # With this share of its variance from the ridge, a column is such a repeat.
 
 
 class Followers:
@@ -82,9 +83,12 @@ class Followers:
         cross = sums[:, cuts[0] : cuts[-1] + 1] - sums[:, -1:] * below
         slopes = self.precision @ cross
         left = np.maximum(shares[cuts] * (1 - below) - (cross * slopes).sum(axis=0), _RIDGE)
-        others = self.owners != self.keys.index(key)
+        has_own_variance = np.diag(self.precision) * _RIDGE < _HELD_BY_RIDGE
+        others = has_own_variance & (self.owners != self.keys.index(key))
+        if not others.any():
+            return np.nan, falls
         inflation = slopes[others] ** 2 / np.diag(self.precision)[others, None] / left
-        best = inflation.max(axis=0).argmax()
+        best = first_best(inflation.max(axis=0))
         np.maximum.at(falls, self.owners[others], np.log1p(inflation[:, best]))
         return _roundest(lower[cuts[best]], upper[cuts[best]]), falls
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from shapleyvic.data.blocks import Block, Choice
-from shapleyvic.models.shapes.allowance import LEVEL, PRICE
+from shapleyvic.models.shapes.allowance import PRICE
 from shapleyvic.models.shapes.followers import Followers
 from shapleyvic.models.shapes.forms import with_step
 from shapleyvic.models.shapes.search import Changes, Search
-from shapleyvic.models.shapes.trials import Key, Trial
+from shapleyvic.models.shapes.trials import Key, Trial, first_best
 
 # A form may miss a χ² of about its price. A column with this share of its variance in the missed
 # part is then biased by √(7 × 0.02), about a third of a standard error.
@@ -127,7 +127,7 @@ class Guard:
             return
         added = np.array([len(columns) - len(search.trial.terms[key]) for columns in options])
         worth = falls.max(axis=1) - added * max(_FOLLOWING, self.per_term)
-        best = int(np.argmax(np.where(added >= 0, worth, -np.inf)))
+        best = first_best(np.where(added >= 0, worth, -np.inf))
         least = max(_FOLLOWING, self.by_chance + self.per_term * max(added[best], 1))
         led = self.followers.beyond(falls[best], least)
         self._adopt(key, blocks[best], led, must_explain=search.blocks[key].choice is None)
@@ -136,15 +136,14 @@ class Guard:
         """Take a form for the sake of the blocks that it leads, unless it clearly fits worse."""
         search, before = self.search, self.search.trial
         if must_explain:
-            led = [other for other in led if before.p_value(other) < LEVEL]
+            led = [other for other in led if before.is_significant(other)]
         terms = {key: search.columns(key, block)}
         if not led or np.isinf(search.cost({key: block}, terms)):
             return False
         trial = before.changed(terms)
-        loss = (trial.fit.deviance - before.fit.deviance) / trial.fit.dispersion
-        if loss > search.price or trial.separated - before.separated:
+        if trial.loses_more(search.price, before) or trial.separates(before, [key]):
             return False
-        if must_explain and all(trial.p_value(other) < LEVEL for other in led):
+        if must_explain and all(map(trial.is_significant, led)):
             return False
         if search.blocks[key].choice is None:
             self.bent.append(key[0])

@@ -15,7 +15,7 @@ from shapleyvic.families import family_of
 from shapleyvic.models.shapes.allowance import CURVE_MULTIPLICITY, PRICE
 from shapleyvic.models.shapes.bases import Bases
 from shapleyvic.models.shapes.forms import curve_part, forms_of
-from shapleyvic.models.shapes.trials import Key, Terms, Trial
+from shapleyvic.models.shapes.trials import Key, Terms, Trial, first_best
 
 # On a large table anything is significant, so a shape must also add a share of the lines' gain.
 _CURVE_SHARE, _PAIR_SHARE = 0.001, 0.005
@@ -48,7 +48,7 @@ class Search:
         }
         self.bases = Bases(values, self.filled, self.share)
         self.trial = Trial.of(self.empty, dict(self.filled))
-        self.stake = min(self.trial.fit.gain or 0.0, self.trial.fit.residual_deviance)
+        self.stake = min(self.trial.limit.gain or 0.0, self.trial.limit.residual_deviance)
         count = design.n_events or family_of(design.outcome).effective_size(design.sample)
         if design.time is None and design.n_events is not None:
             count = min(count, design.n_rows - count)
@@ -81,6 +81,7 @@ class Search:
     def pair(self, barred: Mapping[str, str]) -> None:
         """Add products of two columns, one at a time."""
         names = [key[0] for key, x in self.lines.items() if not x.is_flag and key[0] not in barred]
+        names = [name for name in names if (name,) not in self.trial.perfect_predictors]
         names.sort(key=lambda name: -sum(self.trial.contribution([(name,)]) ** 2 @ self.share))
         names = [key[0] for key in self.lines if key[0] in names[:_MOST_PAIRED_COLUMNS]]
         untried: list[Key] = [key for key in combinations(names, 2) if self._may_pair(key)]
@@ -160,6 +161,10 @@ class Search:
         added = sum(len(terms[key]) - sizes.get(key, 0) for key in changes)
         if added > 0 and sum(sizes.values()) + added > self.most_terms:
             return np.inf
+        if added >= 0 and not self.trial.knows_limit:
+            return np.inf  # The model so far might gain as much, given more digits.
+        if added > 0 and self.trial.perfect_predictors & changes.keys():
+            return np.inf  # More terms would only draw the border of its perfect rows more finely.
         old = sum(self._price(key, self.blocks[key], sizes[key]) for key in changes if key in sizes)
         return sum(self._price(key, x, len(terms[key])) for key, x in changes.items()) - old
 
@@ -183,7 +188,7 @@ class Search:
                 f"such as {listing(names)}. Leave out what it is made from."
             ) from error
         worth = gains - costs * np.where(costs > 0, _LENIENCE, 1)
-        best = int(np.argmax(np.where(worth > 0, gains - costs, -np.inf)))
+        best = first_best(np.where(worth > 0, gains - costs, -np.inf))
         return float(worth[best]), options[best]
 
     def improve(self, options: list[Changes]) -> None:
@@ -201,11 +206,13 @@ class Search:
         if np.isinf(cost := self.cost(changes, terms)):
             return False
         trial = self.trial.changed(terms)
-        if trial.separated - self.trial.separated:
-            cost = _SEPARATING * max(cost, self.price)
         keys = [key for key in changes if len(key) > 1] or [*changes]
         if not trial.gains_more(max(cost, least), self.trial, keys):
             return False
+        if trial.separates(self.trial, keys):
+            mark = max(_SEPARATING * max(cost, self.price), least)
+            if not trial.gains_more(mark, self.trial, keys):
+                return False
         self.trial, self.blocks = trial, self.blocks | changes
         return True
 

@@ -1,6 +1,6 @@
 """Fitting and comparing models that differ in a few blocks, through the family's likelihood."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -11,7 +11,7 @@ from scipy.special import chdtrc
 from shapleyvic.data.design import Design
 from shapleyvic.errors import DataError
 from shapleyvic.families import family_of, likelihood_of
-from shapleyvic.families.likelihood import Likelihood
+from shapleyvic.families.likelihood import PRIOR_SD, Likelihood, NormalPrior
 from shapleyvic.models.covariance import (
     Jackknife,
     Sandwich,
@@ -19,39 +19,64 @@ from shapleyvic.models.covariance import (
     design_effects,
     hotelling,
 )
-from shapleyvic.models.fitting import Fit, fit, penalised_optimum
+from shapleyvic.models.fitting import FAINT, Fit, fit_under, limiting_fit, regular_fit
+from shapleyvic.models.shapes.allowance import LEVEL, PRICE
 
 # The centred (columns, rows) of each block, under the names of the table's columns that it reads.
 Key = tuple[str, ...]
 Terms = dict[Key, np.ndarray]
 _REPEATS = 1e-9  # the share of the largest eigenvalue below which a direction repeats others
+_TIED = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """An unpenalised fit of some terms to the rows of `empty`, a design without columns.
+    """A fit of some terms to the rows of `empty`, a design without columns.
 
-    `penalised_start` is near the penalised optimum, if an earlier trial needed its own.
+    Under separation the likelihood has no maximum to score or test from, so `fit` is `restrained`
+    by a prior.
     """
 
     empty: Design
     terms: Terms
     likelihood: Likelihood
     fit: Fit
-    penalised_start: np.ndarray | None = None
+    restrained: bool = False
 
     @classmethod
     def of(cls, empty: Design, terms: Terms, start: np.ndarray | None = None) -> "Trial":
         likelihood = _likelihood(empty, terms)
-        return cls(empty, terms, likelihood, fit(likelihood, start, penalise=False))
+        if plain := regular_fit(likelihood, start):
+            return cls(empty, terms, likelihood, plain)
+        trial = cls(empty, terms, likelihood, _restrained_fit(likelihood, start), restrained=True)
+        if not trial.limit.separated:  # Columns repeat others, or the start was poor.
+            return cls(empty, terms, likelihood, trial.limit)
+        # From elsewhere, rounding decides whether a far and flat maximum is reached.
+        plain = regular_fit(likelihood, trial.limit.params)
+        return cls(empty, terms, likelihood, plain) if plain else trial
+
+    @cached_property
+    def limit(self) -> Fit:
+        """The fit that the likelihood alone tends to."""
+        return limiting_fit(self.likelihood, self.fit.params) if self.restrained else self.fit
+
+    @cached_property
+    def knows_limit(self) -> bool:
+        """False if the deviance was still falling fast where the arithmetic gave out."""
+        if not self.restrained:
+            return True
+        score = self.likelihood.score(self.limit.params) / self.limit.dispersion
+        return bool(score @ self.limit.covariance @ score < PRICE)
+
+    @cached_property
+    def _restrained_deviance(self) -> float:
+        if self.restrained:
+            return self.fit.deviance
+        return _restrained_fit(self.likelihood, self.fit.params).deviance
 
     @property
     def leading(self) -> np.ndarray:
         return self.fit.params[: self.likelihood.n_leading]
-
-    @property
-    def separated(self) -> set[str]:
-        return set(self.fit.separated)
 
     @property
     def n_linear(self) -> int:
@@ -76,11 +101,11 @@ class Trial:
 
     def changed(self, changes: Terms) -> "Trial":
         """The fit with some blocks replaced or added, started from this one."""
-        trial = Trial.of(self.empty, self.terms | changes, self._carried(self.fit.params, changes))
-        known = vars(self).get("_penalised")  # only if it has been worked out
-        if (start := known[0] if known else self.penalised_start) is None:
-            return trial
-        return replace(trial, penalised_start=self._carried(start, changes))
+        terms, start = self.terms | changes, self._carried(self.fit.params, changes)
+        if not self.restrained:
+            return Trial.of(self.empty, terms, start)
+        likelihood = _likelihood(self.empty, terms)
+        return Trial(self.empty, terms, likelihood, _restrained_fit(likelihood, start), True)
 
     def _carried(self, params: np.ndarray, changes: Terms) -> np.ndarray:
         """The parameters that come closest to these, once some blocks have changed."""
@@ -92,13 +117,42 @@ class Trial:
             slopes[key] = np.linalg.lstsq(columns @ columns.T, target, _REPEATS)[0].ravel()
         return np.concatenate([leading, *slopes.values()])
 
+    @cached_property
+    def perfect_predictors(self) -> set[Key]:
+        """The blocks that separate the outcome even alone."""
+        running = {key: x for key, x in self.terms.items() if repr(key) in self.limit.separated}
+        return {k for k, x in running.items() if not regular_fit(_likelihood(self.empty, {k: x}))}
+
+    def separates(self, other: "Trial", keys: Sequence[Key]) -> bool:
+        """Whether some changed blocks predict rows perfectly, or let others do so anew."""
+        known = set(other.limit.separated) - set(map(repr, keys))
+        return not known.issuperset(self.limit.separated)
+
+    def _falls(self, other: "Trial") -> Iterator[float]:
+        """The fall in deviance from another fit, as each judge sees it, the quickest first.
+
+        Under separation there are two. The likelihood alone would reward ever steeper shapes that
+        pick off a few more rows. The prior alone would reward those that merely ease its pull.
+        """
+        if self.restrained or other.restrained:
+            yield (other._restrained_deviance - self._restrained_deviance) / self.fit.dispersion
+        yield (other.limit.deviance - self.limit.deviance) / self.fit.dispersion
+
+    def loses_more(self, mark: float, other: "Trial") -> bool:
+        """Whether the deviance is above another fit's by more than a mark."""
+        return any(-fall > mark for fall in self._falls(other))
+
     def gains_more(self, mark: float, other: "Trial", keys: Sequence[Key]) -> bool:
         """Whether the fall in deviance from another fit passes a mark, on the scale of a χ².
 
         Clusters, sampling weights and a measurement's uneven scatter inflate it, so it is divided
         by the design effect of the blocks that changed (Rao and Scott 1984).
         """
-        gain = (other.fit.deviance - self.fit.deviance) / self.fit.dispersion
+        # The model with the higher price must satisfy every judge.
+        passes = (self._passes(fall, mark, keys) for fall in self._falls(other))
+        return any(passes) if mark < 0 else all(passes)
+
+    def _passes(self, gain: float, mark: float, keys: Sequence[Key]) -> bool:
         is_simple = not self.likelihood.needs_sandwich and self.fit.dispersion == 1
         # A design effect only brings the gain closer to 0, which may not change the answer.
         if is_simple or (gain > mark) == (mark < 0):
@@ -112,35 +166,24 @@ class Trial:
         return gain / max(1.0, effect) > mark
 
     @cached_property
-    def _penalised(self) -> tuple[np.ndarray, np.ndarray]:
-        return penalised_optimum(self.likelihood, self.penalised_start)
-
-    @cached_property
     def _covariances(self) -> tuple[np.ndarray, np.ndarray]:
-        """Under the design, and in a simple sample. Coefficients that have run away have none."""
-        params, by_model = self.fit.params, self.fit.covariance
-        if self.separated:
-            params, by_model = self._penalised
-            if not self.likelihood.needs_sandwich:
-                return by_model, by_model
-        jackknife = Jackknife(self.likelihood, params, by_model)
-        return jackknife.covariance(penalised=bool(self.separated)), by_model
+        """Under the design, and in a simple sample."""
+        jackknife = Jackknife(self.likelihood, self.fit.params, self.fit.covariance)
+        return jackknife.covariance(penalised=self.restrained), self.fit.covariance
 
     @cached_property
     def _design_based(self) -> tuple[np.ndarray, Sandwich]:
-        return design_based(self.likelihood, self.fit.params, self.fit.covariance, False)
+        return design_based(self.likelihood, self.fit.params, self.fit.covariance, self.restrained)
 
-    def p_value(self, key: Key) -> float:
-        """Wald's test of a block."""
+    def is_significant(self, key: Key) -> bool:
+        """By Wald's test of a block. An effect that only the prior makes significant is not."""
         places, covariance, freedom = self.places([key]), self.fit.covariance, None
-        if self.likelihood.needs_sandwich and not self.separated:
+        if self.restrained and _wald(self.limit.params, self.limit.covariance, places) >= LEVEL:
+            return False
+        if self.likelihood.needs_sandwich:
             covariance, sandwich = self._design_based
             freedom = max(float(sandwich.freedom[places].min()), len(places))
-        slopes = self.fit.params[places]
-        statistic = slopes @ np.linalg.lstsq(covariance[np.ix_(places, places)], slopes)[0]
-        if freedom is None:
-            return float(chdtrc(len(places), statistic))
-        return hotelling(statistic, len(places), freedom)
+        return _wald(self.fit.params, covariance, places, freedom) < LEVEL
 
     def promises(self, keys: Sequence[Key], options: Sequence[Sequence[np.ndarray]]) -> np.ndarray:
         """About how far the deviance would fall with each option's blocks in place of some.
@@ -188,6 +231,36 @@ class Trial:
         scores = likelihood.row_scores(params)[:, -self.n_linear :]
         *_, order, signs = likelihood.design.x.T
         return np.array([np.bincount(order.astype(int), x * signs, len(rows)) for x in scores.T])
+
+
+def first_best(merits: np.ndarray) -> int:
+    """The place of the largest. Forms with the same span tie, and rounding must not part them."""
+    return int(np.argmax(np.isclose(merits, merits.max(), rtol=_TIED, atol=0)))
+
+
+def _wald(
+    params: np.ndarray, covariance: np.ndarray, places: np.ndarray, freedom: float | None = None
+) -> float:
+    slopes = params[places]
+    statistic = slopes @ np.linalg.lstsq(covariance[np.ix_(places, places)], slopes)[0]
+    if freedom is None:
+        return float(chdtrc(len(places), statistic))
+    return hotelling(statistic, len(places), freedom)
+
+
+def _restrained_fit(likelihood: Likelihood, start: np.ndarray | None) -> Fit:
+    """The optimum under a weak prior on two SDs of each block's effect.
+
+    It is on the effect as a whole, so a spline's basis and a factor's reference do not matter.
+    """
+    design = likelihood.design
+    moments = likelihood.products.gram(design.weights / design.weights.sum())
+    covariance = moments[1:, 1:] - np.outer(moments[0, 1:], moments[0, 1:])
+    owners = np.repeat(np.arange(len(design.variables)), np.diff(design.starts))
+    precision = (2 / PRIOR_SD) ** 2 * covariance * (owners[:, None] == owners)
+    precision += FAINT * np.eye(len(owners))
+    prior = NormalPrior(likelihood, family_of(design.outcome).for_slopes(precision))
+    return fit_under(prior, start)
 
 
 def _likelihood(empty: Design, terms: Terms) -> Likelihood:
