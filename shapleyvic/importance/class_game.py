@@ -6,14 +6,17 @@ covariance. `class_values.py` chooses them.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from shapleyvic.data.design import Design
+from shapleyvic.data.tiles import runs, weighted_gram
+from shapleyvic.importance.centring import checked_centre
 from shapleyvic.importance.class_kernel import FARTHEST, LANES, own_class_logs
-from shapleyvic.importance.coalitions import Game, centred_terms
+from shapleyvic.importance.coalitions import Game
+from shapleyvic.importance.stand_ins import Points
 
 _RIDGE = 1e-3  # a variance of the log odds too small to be worth matching
 _MOST_REACH = 3 * FARTHEST  # it sums every term's extreme, though a curve's terms mostly cancel
@@ -22,41 +25,47 @@ _BATCH_CELLS = 50_000  # of the lanes' slopes, for the same reason
 # A coalition's cost, from timings: rows × classes × points, with an overhead on rows and points.
 _STEP_COST_IN_ROWS, _ROW_COST_IN_POINTS, _TERMS_IN_A_GRID_ROW = 100, 16, 50
 
-Points = tuple[np.ndarray, np.ndarray]
-
 
 @dataclass(frozen=True, eq=False)
 class ClassGame(Game):
-    """Centred (rows, terms) `x`, and the `points` that stand in for them."""
+    """(rows, terms) `x` and the `points` that stand in for them, both less the `centre`."""
 
     x: np.ndarray
     y: np.ndarray
     weights: np.ndarray
     first_terms: np.ndarray
+    centre: np.ndarray
     covariance: np.ndarray
     points: Points
     intercepts: np.ndarray
-    by_class: np.ndarray
     slopes: np.ndarray
 
     @classmethod
     def of(cls, rows: Design, params: np.ndarray) -> "ClassGame":
-        """Lay out working parameters and rows. The game is exact: every row is a point."""
-        size, weights = rows.outcome.n_linear, rows.weights / rows.weights.sum()
-        slopes = params[:, size:]
-        by_class = np.ascontiguousarray(slopes.reshape(len(params), -1, size).transpose(0, 2, 1))
-        x, centre = centred_terms(rows, np.abs(by_class).max(axis=(0, 1)), _MOST_REACH)
-        return cls(
-            np.ascontiguousarray(x.T, np.float32),
-            rows.y.astype(np.uint8),
-            weights,
-            rows.starts.astype(np.int64),
-            (x * weights) @ x.T,
-            (x.T, weights),
-            params[:, :size] + by_class @ centre,
-            by_class,
-            slopes,
-        )
+        """Lay out rows and working parameters. The game is exact: every row is a point."""
+        intercepts, slopes = np.hsplit(params, [rows.outcome.n_linear])
+        largest = np.abs(slopes).max(axis=0).reshape(rows.x.shape[1], -1).max(axis=1)
+        centre = checked_centre(rows, largest, _MOST_REACH)
+        x, y, weights = _laid_out(rows, centre)
+        covariance = weighted_gram(rows.x, weights, centre)[1:, 1:]
+        starts = rows.starts.astype(np.int64)
+        return cls(x, y, weights, starts, centre, covariance, (x, weights), intercepts, slopes)
+
+    def with_models(self, params: np.ndarray) -> "ClassGame":
+        """The same rows and points, for models that reach no farther."""
+        intercepts, slopes = np.hsplit(params, [self.intercepts.shape[1]])
+        return replace(self, intercepts=intercepts, slopes=slopes)
+
+    def with_rows(self, rows: Design) -> "ClassGame":
+        """The losses of other rows, whose unknown variables keep the same distribution."""
+        x, y, weights = _laid_out(rows, self.centre)
+        return replace(self, x=x, y=y, weights=weights)
+
+    @cached_property
+    def by_class(self) -> np.ndarray:
+        """The slopes as (models, classes after the first, terms)."""
+        by_term = self.slopes.reshape(len(self.slopes), len(self.centre), -1)
+        return np.ascontiguousarray(by_term.transpose(0, 2, 1))
 
     @property
     def starts(self) -> np.ndarray:
@@ -126,7 +135,8 @@ class ClassGame(Game):
         sides = np.stack([members, ~members], axis=2).reshape(len(models), -1)
         slopes = np.ascontiguousarray(self.by_class[models].transpose(1, 2, 0))
         known = slopes * sides.T.repeat(np.diff(self.first_terms), axis=0)
-        by_lane = known, self._stretched(slopes - known), self.intercepts[models].T[:, None]
+        intercepts = self.intercepts[models].T + self.centre @ slopes
+        by_lane = known, self._stretched(slopes - known), intercepts[:, None]
         return [
             np.ascontiguousarray(
                 each.reshape(*each.shape[:2], n_blocks, LANES).transpose(2, 1, 0, 3), np.float32
@@ -146,6 +156,14 @@ class ClassGame(Game):
     def _points_covariance(self) -> np.ndarray:
         points, shares = self.points
         return (points.T * shares) @ points
+
+
+def _laid_out(rows: Design, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The centred terms, classes and shares of the weight, as the kernel takes them."""
+    x = np.empty(rows.x.shape, np.float32)
+    for run in runs(len(x)):
+        x[run] = rows.x[run] - centre
+    return x, rows.y.astype(np.uint8), rows.weights / rows.weights.sum()
 
 
 def _roots(slopes: np.ndarray, covariance: np.ndarray) -> np.ndarray:

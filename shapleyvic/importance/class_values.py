@@ -1,144 +1,99 @@
 """Shapley values for unordered classes, on the fewest stand-ins that the tolerance allows.
 
-A coalition's loss is a mean over rows of a mean over points. A few stand-ins take the place of
-each class's rows, and a few others that of the points. A pilot plays the game with them and with
-many more: that corrects their bias, and measures the error that is left.
+A coalition's loss is a mean over rows of a mean over points. A few stand-ins take the place of the
+points. A pilot plays the game with them and with many more: that corrects their bias, and measures
+the error that is left. `fewer_rows.py` then does the same for the rows.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from itertools import islice
+from math import sqrt
 
 import numpy as np
 
 from shapleyvic.data.design import Design
-from shapleyvic.importance.class_game import ClassGame, Points
+from shapleyvic.importance.class_game import ClassGame
+from shapleyvic.importance.fewer_rows import Rows, on_fewer_rows
+from shapleyvic.importance.matched_rows import MatchedRows
 from shapleyvic.importance.precision import Values, value_ranges
 from shapleyvic.importance.shapley import shapley_values
-from shapleyvic.importance.stand_ins import stand_ins
+from shapleyvic.importance.stand_ins import Points, stand_ins
+from shapleyvic.importance.trial_models import trial_models
 from shapleyvic.importance.walks import Scheme, contributions
 
-# The shares of the tolerance for all stand-ins and for the permutations. Their squares add to one.
-_FOR_STAND_INS, _FOR_PERMUTATIONS = 0.6, 0.8
-_FOR_ROWS = 0.35  # of the tolerance; the points keep two thirds of the stand-ins' variance
-_PILOT_MODELS = 12
-_PILOT_CELLS = 200_000  # rows × variables × permutations, of which each model takes 2 to 12
+_FOR_POINTS = 0.5  # of the tolerance, which leaves 87% to the rows and the permutations
+# The error has a long tail over models, so the pilot takes many, with few permutations each.
+_PILOT_MODELS, _PILOT_PERMUTATIONS, _PILOT_ROWS = 48, 3, 512
+_POOL_ROWS = 16_000  # that the points are made from
 # The sets double from 8 points to 512. Each is judged by one of 4 times as many, and at least 256.
 _MOST_SETS, _FINER, _FINEST_AT_FIRST = 7, 2, 6
-_FIRST_ROW_SET, _MOST_ROW_SETS = 2, 10  # from 32 stand-ins for each class to 4,096
-_MOST_ROW_SHARE = 0.6  # a smaller saving would not repay the trial
-_FLAT = 1e-9  # of the largest variance; a direction with less has none
 
 
 def class_values(
     rows: Design, params: np.ndarray, tolerance: float, seed: int, with_row_sd: bool
 ) -> Values:
     """Each model's values, with the stand-ins' error in their variances."""
+    exact = ClassGame.of(rows, params)
     if tolerance == 0:
-        return shapley_values(partial(ClassGame.of, rows), params, 0, seed, with_row_sd)
-    pilot = ClassGame.of(rows, params[np.arange(_PILOT_MODELS) % len(params)])
-    sets = stand_ins(*pilot.points, _all_slopes(pilot))
-    made = list(islice(sets, _FINEST_AT_FIRST))
-    pilot = replace(pilot, points=made[0])
-    row_bias = row_errors = np.zeros(pilot.n_variables)
-    # The SD of single rows' contributions needs the rows themselves.
-    if not with_row_sd and (fewer := _fewest_rows(pilot, _FOR_ROWS * tolerance, seed)):
-        pilot, row_bias, row_errors = fewer
-    left = np.sqrt((_FOR_STAND_INS * tolerance) ** 2 - row_errors**2)
-    points, bias, errors = _fewest_points(pilot, made, sets, left, seed)
+        return shapley_values(exact.with_models, params, 0, seed, with_row_sd)
+    matched, all_rows = MatchedRows(rows, exact.slopes), Rows(rows)
+    points, bias, errors = _fewest_points(exact, matched, params, _FOR_POINTS * tolerance, seed)
+    game = replace(exact, points=points)
 
-    def lay_out(models: np.ndarray) -> ClassGame:
-        game = ClassGame.of(rows, models)
-        return replace(game, x=pilot.x, y=pilot.y, weights=pilot.weights, points=points)
+    def games_on(some: Rows) -> Callable[[np.ndarray], ClassGame]:
+        return (game if some is all_rows else game.with_rows(some.explained)).with_models
 
-    found = shapley_values(lay_out, params, _FOR_PERMUTATIONS * tolerance, seed, with_row_sd)
-    found = found.with_errors(np.hypot(errors, row_errors))
-    return replace(found, values=found.values - bias - row_bias)
-
-
-def _all_slopes(game: ClassGame) -> np.ndarray:
-    """(terms, any) slopes, of every model: an effect that averages zero still needs stand-ins."""
-    return np.vstack(list(game.by_class)).T
-
-
-def _fewest_rows(
-    game: ClassGame, tolerance: float, seed: int
-) -> tuple[ClassGame, np.ndarray, np.ndarray] | None:
-    """The game on the first stand-ins for its rows that will do, their bias and their error."""
-    count, best = _pilot_permutations(game), None
-    for fewer in _on_fewer_rows(game):
-        best = _played(game, count, seed) if best is None else best
-        bias, errors = _compared(_played(fewer, count, seed), best)
-        if errors.max() <= tolerance:
-            return fewer, bias, errors
-    return None
-
-
-def _on_fewer_rows(game: ClassGame) -> Iterator[ClassGame]:
-    """With ever more stand-ins for each class, which keep its share, mean and covariance."""
-    levels, slopes = np.unique(game.y), _all_slopes(game)
-    classes = [(game.x[game.y == at].astype(float), game.weights[game.y == at]) for at in levels]
-    sets = [islice(stand_ins(*each, slopes), _FIRST_ROW_SET, _MOST_ROW_SETS) for each in classes]
-    for _ in range(_FIRST_ROW_SET, _MOST_ROW_SETS):
-        parts = [next(own, whole) for own, whole in zip(sets, classes, strict=True)]
-        sizes = [len(weights) for _, weights in parts]
-        if sum(sizes) > _MOST_ROW_SHARE * len(game.y):
-            return
-        x = np.vstack(list(map(_matched, parts, classes))).astype(np.float32)
-        weights = np.concatenate([weights for _, weights in parts])
-        yield replace(game, x=x, y=levels.repeat(sizes), weights=weights)
-
-
-def _matched(few: Points, many: Points) -> np.ndarray:
-    """The `few` points, moved to have the covariance of the `many`, whose mean they share."""
-    mean = np.average(many[0], 0, many[1])
-    own, wanted = (((x - mean).T * weights) @ (x - mean) for x, weights in (few, many))
-    root, whiten = _power(wanted, 0.5), _power(wanted, -0.5)
-    return mean + (few[0] - mean) @ whiten @ _power(whiten @ own @ whiten, -0.5) @ root
-
-
-def _power(covariance: np.ndarray, exponent: float) -> np.ndarray:
-    sizes, directions = np.linalg.eigh(covariance)
-    kept = sizes > _FLAT * sizes[-1]
-    return directions[:, kept] * sizes[kept] ** exponent @ directions[:, kept].T
+    # Points that cannot keep to their share leave the rest theirs. The result then says so.
+    left = tolerance * sqrt(1 - min(errors.max() / tolerance, _FOR_POINTS) ** 2)
+    # The SD of single rows' contributions needs real rows.
+    fewer = None if with_row_sd else matched
+    found = on_fewer_rows(games_on, all_rows, params, left, seed, with_row_sd, fewer)
+    return replace(found, values=found.values - bias).with_errors(errors)
 
 
 def _fewest_points(
-    game: ClassGame, made: list[Points], more: Iterator[Points], tolerances: np.ndarray, seed: int
+    exact: ClassGame, matched: MatchedRows, params: np.ndarray, tolerance: float, seed: int
 ) -> tuple[Points, np.ndarray, np.ndarray]:
-    """The first points that will do, of those `made` and `more`, their bias and their error."""
+    """The first set of points that will do, its bias, and the relative error that is left."""
+    pool = matched.to(_POOL_ROWS)
+    chosen = trial_models(pool, exact.slopes, _PILOT_MODELS)
+    tried, shares = (np.resize(each, _PILOT_MODELS) for each in chosen)
+    pilot = exact.with_models(params[tried]).with_rows(matched.to(_PILOT_ROWS))
+    x, shares = np.ascontiguousarray(pool.x - exact.centre), shares / shares.sum()
+    # The slopes of every model: an effect that averages zero still needs stand-ins.
+    sets = stand_ins(x, pool.weights / pool.weights.sum(), np.vstack(list(pilot.by_class)).T)
+    made: list[Points] = []
 
     @cache
-    def values(at: int, count: int) -> np.ndarray:
-        return _played(replace(game, points=made[at]), count, seed)
+    def played(at: int) -> np.ndarray:
+        game, scheme = replace(pilot, points=made[at]), Scheme(seed, _PILOT_MODELS)
+        return contributions(game, scheme, _PILOT_MODELS, range(_PILOT_PERMUTATIONS))[0]
 
     for at in range(_MOST_SETS):
-        made += islice(more, max(at + _FINER + 1 - len(made), 0))
-        count = _pilot_permutations(game)
-        bias, errors = _compared(values(at, count), values(len(made) - 1, count))
-        if (errors <= tolerances).all():
+        made += islice(sets, max(at + _FINER + 1, _FINEST_AT_FIRST) - len(made))
+        best = played(len(made) - 1)
+        ranges = value_ranges(best.mean(axis=1))[:, None]
+        bias, squares = _bias_and_squares(played(at) - best, shares, ranges)
+        if made[-1][0] is not x:
+            # The finest set errs too. Four times the points at least halve an error.
+            step = (played(len(made) - 1 - _FINER) - best).mean(axis=1)
+            squares += shares @ (step / ranges / 2) ** 2
+        if squares.max() <= tolerance**2:
             break
-    return made[at], bias, errors
+    return made[at], bias, np.sqrt(squares)
 
 
-def _pilot_permutations(game: ClassGame) -> int:
-    return int(np.clip(_PILOT_CELLS / (len(game.weights) * game.n_variables), 2, 12))
-
-
-def _played(game: ClassGame, count: int, seed: int) -> np.ndarray:
-    """(models, permutations, variables) contributions."""
-    return contributions(game, Scheme(seed, _PILOT_MODELS), _PILOT_MODELS, range(count))[0]
-
-
-def _compared(rough: np.ndarray, best: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each variable's bias, and the error that is left without it, as a share of the range.
+def _bias_and_squares(
+    gaps: np.ndarray, shares: np.ndarray, ranges: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean of (models, permutations, variables) `gaps`, and the squared relative errors left.
 
     Near-optimal models share most of the bias, so only its spread between them is an error.
     """
-    biases = rough - best
+    bias, of_mean = shares @ gaps.mean(axis=1), shares @ shares
     # The pilot's own permutations add to the spread, but only its mean inherits their noise.
-    spread = biases.mean(axis=1).var(axis=0, ddof=1)
-    noise = biases.var(axis=1, ddof=1).mean(axis=0) / biases.shape[1]
-    errors = np.sqrt((spread - noise).clip(0) + spread / _PILOT_MODELS)
-    return biases.mean(axis=(0, 1)), errors / value_ranges(best.mean(axis=1)).mean()
+    spread = shares @ ((gaps.mean(axis=1) - bias) / ranges) ** 2 / (1 - of_mean)
+    noise = shares @ (gaps.var(axis=1, ddof=1) / ranges**2) / gaps.shape[1]
+    return bias, (spread - noise).clip(0) + spread * of_mean

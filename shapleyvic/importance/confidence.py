@@ -10,13 +10,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from shapleyvic.data.design import Design
 from shapleyvic.data.thinning import Thinning
 from shapleyvic.families import family_of, likelihood_of
 from shapleyvic.families.family import Loss
 from shapleyvic.importance.measuring import flag_overlap, with_overlap, without_overlap
 from shapleyvic.importance.quadratic import product_limits
-from shapleyvic.importance.score_path import Profile, along_path, mean_response
+from shapleyvic.importance.score_path import ScorePath
 
 # Past the first, a sample of the second size gives an interval's width, to about 1%.
 _MOST_ROWS, _THINNED_ROWS = 100_000, 40_000
@@ -37,20 +36,17 @@ class Factors:
     fitted: np.ndarray
 
 
-def factors_of(
-    rows: Design, params: np.ndarray, fitted: np.ndarray, flags: list[str], held_out: bool
-) -> Factors:
-    """The factors on some rows, of the optimum `params` whose covariance is `fitted`."""
+def factors_of(path: ScorePath, fitted: np.ndarray, flags: list[str], held_out: bool) -> Factors:
+    """The factors on the `path` to the optimum, whose covariance is `fitted`."""
+    rows, params = path.likelihood.design, path.params
     if (overlap := flag_overlap(rows, flags)) is not None:
         rows, overlap = without_overlap(overlap, rows), family_of(rows.outcome).for_slopes(overlap)
         params = with_overlap(overlap, params[None])[0]
         fitted = with_overlap(overlap, with_overlap(overlap, fitted).T)
-    likelihood = likelihood_of(rows)
+        path = ScorePath(likelihood_of(rows), params)
+    likelihood, optimum, score, response = path.likelihood, path.end, path.score, path.response
     n, sample = likelihood.n_leading, likelihood.design.sample
     slopes, fitted = params[n:], fitted[n:, n:]
-    path, optimum = list(along_path(likelihood, params)), Profile.at(likelihood, params)
-    score = np.mean([profile.score for profile in path], axis=0)
-    response = mean_response(path)
 
     # A row moves the slopes, and the score directly; higher slopes then leave less of the score.
     measured = likelihood
@@ -59,9 +55,7 @@ def factors_of(
         measured = likelihood_of(Thinning(likelihood.design, moves).to(_THINNED_ROWS))
     influence = np.zeros((len(measured.design.y), 2 * len(slopes)), order="F")
     on_slopes, on_score = np.hsplit(influence, 2)
-    for profile in path:
-        on_score += profile.row_scores(measured) / len(path)
-    on_score -= score / sample.weights.sum()
+    on_score += path.row_scores(measured) - score / sample.weights.sum()
     if not held_out:
         to_slopes = np.linalg.pinv(optimum.information, hermitian=True)
         on_slopes += optimum.row_scores(measured) @ to_slopes

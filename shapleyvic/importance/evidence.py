@@ -14,6 +14,7 @@ from shapleyvic.families import likelihood_of
 from shapleyvic.findings.protocol import ALPHA
 from shapleyvic.findings.verdicts import shares
 from shapleyvic.importance.confidence import (
+    Factors,
     confidence_limits,
     factors_of,
     pool_factors,
@@ -21,8 +22,8 @@ from shapleyvic.importance.confidence import (
 )
 from shapleyvic.importance.measuring import model_values
 from shapleyvic.importance.result import Result
-from shapleyvic.importance.score_path import path_gains
-from shapleyvic.importance.unique import deviance_gain, deviance_rises
+from shapleyvic.importance.score_path import ScorePath
+from shapleyvic.importance.unique import gain_and_rises
 from shapleyvic.models.fitting import fit
 from shapleyvic.models.imputation import completed
 from shapleyvic.parallel import serial_blas
@@ -35,58 +36,64 @@ def with_evidence(result: Result, data: TableLike | None, confidence: bool) -> R
     The unique part needs the training rows, which `data` can supply. Studies' replicates report
     neither, and so never come here.
     """
-    regression, training = result.ensemble.regression, None
-    evidence = pd.DataFrame(index=result.values.columns)
+    ensemble, regression = result.ensemble, result.ensemble.regression
+    evidence, training = pd.DataFrame(index=result.values.columns), None
+    parts, factors = [], []
     if data is not None or regression.data is not None:
         training = regression.training(data)[1]
-        evidence["unique"], evidence["optimum_share"] = _parts_of_gain(result.ensemble, training)
+        for path in _paths(ensemble, training, held_out=False):
+            parts.append(_parts_of_gain(path, bool(regression.fit.penalty)))
+            if confidence and result.rows is None:
+                factors.append(_factors(ensemble, path, held_out=False))
+        total, rises, gains = map(sum, zip(*parts, strict=True))
+        evidence["unique"] = rises / (total or np.inf)
+        evidence["optimum_share"] = shares(pd.Series(gains)).to_numpy()
     if confidence:
-        evidence[["ci_lower", "ci_upper"]] = _limits(result, training)
+        rows = training
+        if result.rows is not None:
+            rows = regression.encoder.design(result.rows, [])
+            paths = _paths(ensemble, rows, held_out=True)
+            factors = [_factors(ensemble, path, held_out=True) for path in paths]
+        assert rows is not None
+        evidence[["ci_lower", "ci_upper"]] = _limits(result, rows, training, pool_factors(factors))
     return replace(result, evidence=evidence if len(evidence.columns) else None)
 
 
-def _fitted(
-    ensemble: Ensemble, rows: Design, held_out: bool = False
-) -> Iterator[tuple[Design, np.ndarray]]:
-    """The rows, or each of their imputations, with the parameters of the best model."""
+def _paths(ensemble: Ensemble, rows: Design, held_out: bool) -> Iterator[ScorePath]:
+    """The path to the best model, on the rows or on each of their imputations."""
     regression = ensemble.regression
     params = regression.fit.params
     if not ensemble.imputers or rows.unfilled is None:
-        yield rows.collapse(), params
+        yield ScorePath(likelihood_of(rows.collapse()), params)
         return
     for each in completed(regression.encoder, rows, ensemble.imputers, ensemble.settings.seed):
-        yield each, params if held_out else fit(likelihood_of(each), params).params
+        likelihood = likelihood_of(each)
+        yield ScorePath(likelihood, params if held_out else fit(likelihood, params).params)
 
 
-def _parts_of_gain(ensemble: Ensemble, training: Design) -> tuple[np.ndarray, np.ndarray]:
-    """The share of the best model's gain that is unique to each variable, and that is its own."""
-    total, rises, gains = 0.0, *np.zeros((2, len(training.variables)))
-    for rows, params in _fitted(ensemble, training):
-        likelihood = likelihood_of(rows if rows.sample.is_simple else rows.summed())
-        gain = deviance_gain(likelihood, params)
-        total += gain
-        rises += deviance_rises(likelihood, params, gain, bool(ensemble.regression.fit.penalty))
-        gains += path_gains(likelihood, params)
-    return rises / (total or np.inf), shares(pd.Series(gains)).to_numpy()
+def _parts_of_gain(path: ScorePath, penalised: bool) -> tuple[float, np.ndarray, np.ndarray]:
+    """The best model's gain, the part that is unique to each variable, and each one's own part."""
+    rows = path.likelihood.design
+    if not rows.sample.is_simple:
+        path = ScorePath(likelihood_of(rows.summed()), path.params)
+    return *gain_and_rises(path, penalised), path.smooth_values(path.params[None])[0]
 
 
-def _limits(result: Result, training: Design | None) -> np.ndarray:
-    ensemble, measured, held_out = result.ensemble, result.measurement, result.rows is not None
-    regression, encoder = ensemble.regression, ensemble.regression.encoder
-    rows = training if result.rows is None else encoder.design(result.rows, [])
-    assert rows is not None and measured is not None
-    imputations = [
-        factors_of(each, params, regression.fit.covariance, encoder.flags, held_out)
-        for each, params in _fitted(ensemble, rows, held_out)
-    ]
+def _factors(ensemble: Ensemble, path: ScorePath, held_out: bool) -> Factors:
+    regression = ensemble.regression
+    return factors_of(path, regression.fit.covariance, regression.encoder.flags, held_out)
+
+
+def _limits(result: Result, rows: Design, training: Design | None, factors: Factors) -> np.ndarray:
+    ensemble, measured, regression = result.ensemble, result.measurement, result.ensemble.regression
+    assert measured is not None
     copies = np.tile(regression.fit.params, (len(ensemble.imputers) or 1, 1))
     optimum = replace(ensemble, params=copies)
     found = model_values(optimum, rows, training, measured.tolerance, measured.seed, False)
     values, noise = found.values.mean(axis=0), found.variances.mean(axis=0) / len(copies)
     freedom = regression.freedom[regression.n_leading + rows.slope_starts[:-1]]
     critical = stdtrit(freedom.clip(max=rows.sample.freedom).clip(min=1), 1 - ALPHA / 2)
-    factors = pool_factors(imputations)
-    if rows.time is not None and not held_out:
+    if rows.time is not None and result.rows is None:
         factors = with_baseline_gain(factors, values)
     limits = confidence_limits(factors, rows.slope_starts, values, noise, critical)
     # A variable without an effect has no value. So 0 stays inside unless the variable's test, which

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, partial
 from numbers import Real
 from typing import Any
 
@@ -18,7 +17,6 @@ from shapleyvic.data.tiles import weighted_gram
 from shapleyvic.ensembles.ensemble import Ensemble
 from shapleyvic.errors import DataError
 from shapleyvic.families import family_of
-from shapleyvic.families.cox import PartialLikelihood
 from shapleyvic.families.family import Loss
 from shapleyvic.findings.protocol import Measurement
 from shapleyvic.importance.class_values import class_values
@@ -131,11 +129,12 @@ def model_values(
         return [rows] * (len(imputers) or 1)
 
     loss = ensemble.regression.family.loss
-    is_cox = loss is Loss.PROPORTIONAL_HAZARDS
+    # A Cox model's baseline comes from the training rows, which are often those to explain on.
+    others = training if loss is Loss.PROPORTIONAL_HAZARDS and training is not design else None
     runs = np.array_split(ensemble.params, len(imputers) or 1)
     parts = []
     for number, (params, rows, fitted_on) in enumerate(
-        zip(runs, versions(design), versions(training if is_cox else None), strict=True)
+        zip(runs, versions(design), versions(others), strict=True)
     ):
         if not len(params):
             continue
@@ -164,7 +163,7 @@ def _values(
     seed: int,
     with_row_sd: bool,
 ) -> Values:
-    """The values in the game of the `loss`."""
+    """The values in the game of the `loss`. A Cox model without `training` was fitted on `rows`."""
     if loss is Loss.SQUARED_ERROR:
         return linear_values(rows, params, with_row_sd)
     if loss is Loss.SOFTMAX:
@@ -172,12 +171,12 @@ def _values(
 
     def games_on(some: Rows) -> Callable[[np.ndarray], Game]:
         if loss is Loss.POISSON:
-            return partial(CountGame.of, some.explained)
-        baseline = PartialLikelihood(some.training) if some.training else None
-        return GridGames(some.explained, params, tolerance < 1e-3, baseline)
+            return CountGame.of(some.explained, params).with_models
+        return GridGames(some.explained, params, tolerance < 1e-3, some.baseline)
 
-    all_rows = Rows(rows.summed(), training)
-    return on_fewer_rows(cache(games_on), all_rows, params, tolerance, seed, with_row_sd)
+    rows = rows.summed()
+    all_rows = Rows(rows, training or rows) if loss is Loss.PROPORTIONAL_HAZARDS else Rows(rows)
+    return on_fewer_rows(games_on, all_rows, params, tolerance, seed, with_row_sd)
 
 
 def flag_overlap(rows: Design, flags: list[str]) -> np.ndarray | None:

@@ -5,8 +5,8 @@ times their mean score. A variable's part of that (Aumann and Shapley 1974) is i
 under squared error, and close to it under the other losses.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -25,46 +25,61 @@ class Profile:
     score: np.ndarray
     information: np.ndarray
     projection: np.ndarray
+    derivatives: tuple[np.ndarray, np.ndarray]  # of all the parameters
 
     @classmethod
     def at(cls, likelihood: Likelihood, params: np.ndarray) -> "Profile":
         """Take out of the slopes' score what one Newton step of the leading terms would."""
         n = likelihood.n_leading
-        score, information = likelihood.derivatives(params)
+        score, information = both = likelihood.derivatives(params)
         coupling = np.linalg.pinv(information[:n, :n]) @ information[:n, n:]
         projection = np.vstack([-coupling, np.eye(len(params) - n)])
-        return cls(params, score @ projection, information[n:] @ projection, projection)
+        return cls(params, score @ projection, information[n:] @ projection, projection, both)
 
     def row_scores(self, rows: Likelihood) -> np.ndarray:
         """(rows, slopes): each row's part of `score`, before its weight."""
         return rows.row_scores(self.params) @ self.projection
 
 
-def along_path(likelihood: Likelihood, params: np.ndarray) -> Iterator[Profile]:
-    """The profile at each of the `PLACES` between no predictors and `params`."""
-    n, null = likelihood.n_leading, np.zeros(len(params))
-    with np.errstate(divide="ignore"):
-        leading = np.nan_to_num(likelihood.null_leading(), posinf=_ABSENT_CUT, neginf=-_ABSENT_CUT)
-    null[:n] = np.pad(leading, (0, n - len(leading)), constant_values=_ABSENT_CUT)
-    return (Profile.at(likelihood, null + place * (params - null)) for place in PLACES)
+class ScorePath:
+    """A likelihood on the way from no predictors to `params`."""
 
+    def __init__(self, likelihood: Likelihood, params: np.ndarray) -> None:
+        self.likelihood, self.params = likelihood, params
 
-def path_gains(likelihood: Likelihood, params: np.ndarray) -> np.ndarray:
-    """Each variable's part of the fall in deviance."""
-    mean_score = np.mean([profile.score for profile in along_path(likelihood, params)], axis=0)
-    by_term = 2 * params[likelihood.n_leading :] * mean_score
-    return np.add.reduceat(by_term, likelihood.design.slope_starts[:-1])
+    @cached_property
+    def profiles(self) -> list[Profile]:
+        """The profile at each of the `PLACES`."""
+        n, null = self.likelihood.n_leading, np.zeros(len(self.params))
+        with np.errstate(divide="ignore"):
+            leading = self.likelihood.null_leading()
+        leading = np.nan_to_num(leading, posinf=_ABSENT_CUT, neginf=-_ABSENT_CUT)
+        null[:n] = np.pad(leading, (0, n - len(leading)), constant_values=_ABSENT_CUT)
+        return [Profile.at(self.likelihood, null + at * (self.params - null)) for at in PLACES]
 
+    @cached_property
+    def end(self) -> Profile:
+        return Profile.at(self.likelihood, self.params)
 
-def mean_response(path: list[Profile]) -> np.ndarray:
-    """How the mean score on the path falls as the slopes at its end rise."""
-    return np.mean([at * each.information for at, each in zip(PLACES, path, strict=True)], axis=0)
+    @property
+    def score(self) -> np.ndarray:
+        """The slopes' mean score."""
+        return np.mean([each.score for each in self.profiles], axis=0)
 
+    @property
+    def response(self) -> np.ndarray:
+        """How the mean score falls as the slopes at the end rise."""
+        pairs = zip(PLACES, self.profiles, strict=True)
+        return np.mean([at * each.information for at, each in pairs], axis=0)
 
-def smooth_values(likelihood: Likelihood, centre: np.ndarray, params: np.ndarray) -> np.ndarray:
-    """(models, variables): the parts of the gain in log loss, for models near the `centre`."""
-    path, n, design = list(along_path(likelihood, centre)), likelihood.n_leading, likelihood.design
-    scores = np.mean([each.score for each in path], axis=0)
-    scores = scores - (params - centre)[:, n:] @ mean_response(path)
-    by_term = params[:, n:] * scores / design.weights.sum()
-    return np.add.reduceat(by_term, design.slope_starts[:-1], axis=1)
+    def row_scores(self, rows: Likelihood) -> np.ndarray:
+        """(rows, slopes): each row's part of `score`, before its weight."""
+        first, second = (each.row_scores(rows) for each in self.profiles)
+        return (first + second) / 2
+
+    def smooth_values(self, params: np.ndarray) -> np.ndarray:
+        """(models, variables): the parts of the gain in log loss, for models near the end."""
+        n, design = self.likelihood.n_leading, self.likelihood.design
+        scores = self.score - (params - self.params)[:, n:] @ self.response
+        by_term = params[:, n:] * scores / design.weights.sum()
+        return np.add.reduceat(by_term, design.slope_starts[:-1], axis=1)

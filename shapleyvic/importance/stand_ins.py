@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+Points = tuple[np.ndarray, np.ndarray]
 
-def stand_ins(
-    x: np.ndarray, weights: np.ndarray, slopes: np.ndarray
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+
+def stand_ins(x: np.ndarray, weights: np.ndarray, slopes: np.ndarray) -> Iterator[Points]:
     """8, 16, 32… (points, terms) with their weights, and at last the rows themselves.
 
     The rows are cut into cells, each time where the (terms, classes) `slopes` make them differ

@@ -7,6 +7,7 @@ import numpy as np
 
 from shapleyvic.families import likelihood_of
 from shapleyvic.families.likelihood import Likelihood
+from shapleyvic.importance.score_path import ScorePath
 from shapleyvic.models.fitting import fit, penalised_params
 
 # One Newton step gives an upper bound on the loss, with an error of second order. So a refit is
@@ -18,22 +19,14 @@ _SLOWEST = 0.25  # each step must promise less than this share of the fall that 
 _NEGLIGIBLE = 0.002  # of the gain; a penalised fit is never quadratic, and may have many variables
 
 
-def deviance_gain(likelihood: Likelihood, params: np.ndarray) -> float:
-    """How far a model's deviance lies below that of the model without predictors."""
-    null = np.append(likelihood.null_leading(), np.zeros(len(params) - likelihood.n_leading))
-    without, within = likelihood.deviances(np.array([null, params]))
-    return max(float(without - within), 0.0)
-
-
-def deviance_rises(
-    likelihood: Likelihood, params: np.ndarray, gain: float, penalised: bool
-) -> np.ndarray:
-    """The rise in deviance without each variable, from the optimum `params` and its `gain`.
+def gain_and_rises(path: ScorePath, penalised: bool) -> tuple[float, np.ndarray]:
+    """The fall in deviance along the `path` to the optimum, and its rise without each variable.
 
     A `penalised` optimum is compared with refits under the same penalty.
     """
-    design = likelihood.design
-    held, information = likelihood.derivatives(params)
+    likelihood, params, design = path.likelihood, path.params, path.likelihood.design
+    gain, best = _gain_and_deviance(likelihood, params)
+    held, information = path.end.derivatives
     inverse = np.linalg.pinv(information, hermitian=True)
     # A penalty holds the score off zero. A slight one, as for a rare level, does so in each refit.
     is_slight = len(design.y) > _MOST_ROWS_TO_REFIT and held @ inverse @ held <= _SLIGHT * gain
@@ -43,9 +36,9 @@ def deviance_rises(
         pull = np.linalg.lstsq(inverse[np.ix_(span, span)], params[span])[0]
         starts[at] -= inverse[:, span] @ pull
         starts[at, span], quadratic[at] = 0, params[span] @ pull
-    best = likelihood.deviances(params[None])[0]
     rises = likelihood.deviances(starts) - best
     settled = (np.abs(rises - quadratic) <= _QUADRATIC * gain) | (rises <= _NEGLIGIBLE * gain)
+    stepped = []
     for at in np.flatnonzero(~settled).tolist():
         found = None
         if is_slight or not penalised:
@@ -53,15 +46,25 @@ def deviance_rises(
                 lambda x: likelihood.score(x) - held, starts[at], inverse, spans[at], gain
             )
         if found is not None:
-            rises[at] = likelihood.deviances(found[None])[0] - best
+            starts[at] = found
+            stepped.append(at)
             continue
         start = np.delete(starts[at], spans[at]) if rises[at] < gain else None
         rises[at] = gain
         if others := design.variables[:at] + design.variables[at + 1 :]:
             reduced = likelihood_of(design.keep(others))
             found = penalised_params(reduced, start) if penalised else fit(reduced, start).params
-            rises[at] -= deviance_gain(reduced, found)
-    return rises.clip(0, gain)
+            rises[at] -= _gain_and_deviance(reduced, found)[0]
+    if stepped:
+        rises[stepped] = likelihood.deviances(starts[stepped]) - best
+    return gain, rises.clip(0, gain)
+
+
+def _gain_and_deviance(likelihood: Likelihood, params: np.ndarray) -> tuple[float, float]:
+    """How far a model's deviance lies below that without predictors, and the deviance itself."""
+    null = np.append(likelihood.null_leading(), np.zeros(len(params) - likelihood.n_leading))
+    without, within = likelihood.deviances(np.array([null, params]))
+    return max(float(without - within), 0.0), float(within)
 
 
 def _by_chords(

@@ -9,6 +9,10 @@ import shapleyvic as sv
 from shapleyvic.data.thinning import Thinning
 from shapleyvic.families import likelihood_of
 from shapleyvic.importance import confidence, fewer_rows
+from shapleyvic.importance.calibration import calibrated
+from shapleyvic.importance.matched_rows import MatchedRows
+from shapleyvic.importance.score_path import ScorePath
+from shapleyvic.importance.trial_models import trial_models
 from shapleyvic.models.fitting import objective
 
 ROLES = {
@@ -87,6 +91,39 @@ def test_thinned_rows_keep_every_class_and_its_weight():
     few = Thinning(design, np.ones((1, design.n_slopes))).to(50)
     assert len(few.y) < 60
     np.testing.assert_allclose(np.bincount(few.y.astype(int), few.weights), np.bincount(rows.y))
+
+
+@pytest.mark.parametrize("kind", ["weighted", "ordinal", "count", "cox"])
+def test_a_calibrated_sample_has_the_score_of_all_rows(kind):
+    ensemble = models(kind)
+    design, params = ensemble.regression.design, ensemble.regression.fit.params
+    path = ScorePath(likelihood_of(design), params)
+    few = Thinning(design, params[None, -design.n_slopes :]).to(3000)
+    before, after = (
+        np.linalg.norm(ScorePath(likelihood_of(each), params).score - path.score)
+        for each in (few, calibrated(few, path))
+    )
+    assert after < before / 5
+
+
+def test_matched_rows_keep_the_mean_and_covariance_of_each_class():
+    design = models("nominal").regression.design
+    few = MatchedRows(design, np.ones((1, design.n_slopes))).to(300)
+    assert len(few.y) < 310
+    for level in range(3):
+        x, weights, wanted = few.x[few.y == level], few.weights[few.y == level], design.y == level
+        assert np.average(x, 0, weights) == pytest.approx(design.x[wanted].mean(axis=0))
+        covariance = np.cov(x.T, aweights=weights, ddof=0)
+        assert covariance == pytest.approx(np.cov(design.x[wanted].T, ddof=0))
+
+
+def test_trial_models_hold_the_extreme_ones_and_still_stand_for_all():
+    design = models("binary").regression.design
+    slopes = np.random.default_rng(0).normal(size=(1000, design.n_slopes))
+    slopes[[5, 500], -1] = 8, -9
+    tried, shares = trial_models(design, slopes, 20)
+    assert len(set(tried)) == 20 and {5, 500} <= set(tried)
+    assert shares @ slopes[tried, -1] ** 4 == pytest.approx((slopes[:, -1] ** 4).mean(), rel=0.1)
 
 
 def test_unique_parts_beside_a_level_without_events_are_those_of_refits():
