@@ -81,7 +81,7 @@ class LogisticLikelihood(Likelihood):
 
     def risks(self, params: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's risk p, and p(1 − p) without cancellation."""
-        eta = self.design.x @ params[1:] + params[0]
+        eta = self.products.sums(params[1:]) + params[0]
         odds = np.exp(-np.abs(eta))
         larger = 1 / (1 + odds)
         return np.where(eta > 0, larger, odds * larger), odds * larger**2

@@ -97,6 +97,9 @@ class Likelihood(ABC):
     ) -> Iterator[tuple[slice, np.ndarray]]:
         """Runs of rows, each with its (models, rows) sums of the slopes' terms."""
         slopes = params[:, self.n_leading if n_leading is None else n_leading :]
+        if len(params) == 1:
+            yield slice(None), self.products.sums(slopes[0])[None]
+            return
         step = max(256, _TILE_CELLS // len(params))
         for start in range(0, len(self.design.y), step):
             rows = slice(start, start + step)

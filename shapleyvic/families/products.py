@@ -48,6 +48,12 @@ class Products:
         gram[:, 1:] += np.outer(gram[:, 0], self._shifts)
         return gram
 
+    def sums(self, slopes: np.ndarray) -> np.ndarray:
+        """`x @ slopes`, for one model."""
+        if (rows := self._sparse) is None:
+            return self._x @ slopes
+        return np.asarray(rows @ np.append(self._shifts @ slopes, slopes))
+
     def variances(self, covariance: np.ndarray) -> np.ndarray:
         """The variance of each row's linear predictor: the diagonal of `XCX'`."""
         if (rows := self._sparse) is None:
