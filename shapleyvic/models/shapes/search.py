@@ -58,6 +58,7 @@ class Search:
         self.price = PRICE * size * count / max(count - design.n_slopes - size, count / 2)
         self.n_pairings = 1
         self._has_full_cells: dict[Key, bool] = {}
+        self._too_steep: list[Changes] = []
 
     def bend(self, passes: int = 2) -> None:
         """Give each number its best form, the clearest first, so that no correlate takes it."""
@@ -71,10 +72,8 @@ class Search:
             offers = {key: self._best(each) for key, each in options.items()}
             for key in sorted(offers, key=lambda key: -offers[key][0]):
                 promise, changes = offers[key]
-                if promise > 0 and self.trial is start:
-                    self.attempt(changes)
-                elif promise > 0:
-                    self.improve(options[key])
+                if promise > 0:
+                    self.improve(options[key], changes if self.trial is start else None)
             if self.trial is start:
                 break
 
@@ -171,7 +170,7 @@ class Search:
     def _best(self, options: list[Changes]) -> tuple[float, Changes]:
         """The most promising change, and by how much it passes the mark for a full fit."""
         options = [x for x in options if any(x[key] != self.blocks.get(key) for key in x)]
-        if not options:
+        if not (options := [x for x in options if x not in self._too_steep]):
             return 0.0, {}
         terms = [{key: self.columns(key, block) for key, block in x.items()} for x in options]
         costs = np.array([self.cost(*each) for each in zip(options, terms, strict=True)])
@@ -191,11 +190,14 @@ class Search:
         best = first_best(np.where(worth > 0, gains - costs, -np.inf))
         return float(worth[best]), options[best]
 
-    def improve(self, options: list[Changes]) -> None:
-        """Attempt the most promising of some changes."""
-        promise, changes = self._best(options)
-        if promise > 0:
-            self.attempt(changes)
+    def improve(self, options: list[Changes], best: Changes | None = None) -> None:
+        """Attempt the most promising of some changes, or the next if it is too steep to fit."""
+        if best is None:
+            promise, best = self._best(options)
+            if promise <= 0:
+                return
+        if not self.attempt(best) and best in self._too_steep:
+            self.improve(options)
 
     def _pairs_with(self, name: str) -> set[Key]:
         return {key for key, block in self.blocks.items() if len(block.parts) > 1 and name in key}
@@ -208,6 +210,9 @@ class Search:
         trial = self.trial.changed(terms)
         keys = [key for key in changes if len(key) > 1] or [*changes]
         if not trial.gains_more(max(cost, least), self.trial, keys):
+            return False
+        if not trial.knows_limit:  # No penalty would keep the final fit within range either.
+            self._too_steep.append(changes)
             return False
         if trial.separates(self.trial, keys):
             mark = max(_SEPARATING * max(cost, self.price), least)

@@ -20,12 +20,14 @@ from shapleyvic.models.covariance import (
     hotelling,
 )
 from shapleyvic.models.fitting import FAINT, Fit, fit_under, limiting_fit, regular_fit
-from shapleyvic.models.shapes.allowance import LEVEL, PRICE
+from shapleyvic.models.shapes.allowance import LEVEL
 
 # The centred (columns, rows) of each block, under the names of the table's columns that it reads.
 Key = tuple[str, ...]
 Terms = dict[Key, np.ndarray]
 _REPEATS = 1e-9  # the share of the largest eigenvalue below which a direction repeats others
+_NEGLIGIBLE = 0.01  # of a model's gain
+_STILL_FALLING = 0.5  # the fall that a further step promises; Firth's penalty holds back no more
 _TIED = 1e-6
 
 
@@ -62,11 +64,12 @@ class Trial:
 
     @cached_property
     def knows_limit(self) -> bool:
-        """False if the deviance was still falling fast where the arithmetic gave out."""
-        if not self.restrained:
+        """False if much deviance was left, and still falling, where the arithmetic gave out."""
+        limit = self.limit
+        if not self.restrained or limit.residual_deviance < _NEGLIGIBLE * (limit.gain or 0):
             return True
-        score = self.likelihood.score(self.limit.params) / self.limit.dispersion
-        return bool(score @ self.limit.covariance @ score < PRICE)
+        score = self.likelihood.score(limit.params) / limit.dispersion
+        return bool(score @ limit.covariance @ score < _STILL_FALLING)
 
     @cached_property
     def _restrained_deviance(self) -> float:
