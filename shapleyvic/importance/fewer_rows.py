@@ -34,6 +34,7 @@ from shapleyvic.importance.products import likely_products
 from shapleyvic.importance.refining import first_count
 from shapleyvic.importance.score_path import ScorePath
 from shapleyvic.importance.shapley import shapley_values
+from shapleyvic.importance.stages import LayOut, staged_values
 from shapleyvic.importance.trial_models import trial_models
 from shapleyvic.importance.walks import exact_coalitions, worths
 
@@ -71,7 +72,7 @@ class Rows:
         return PartialLikelihood(self.training) if self.training else None
 
 
-Games = Callable[[Rows], Callable[[np.ndarray], Game]]
+Games = Callable[[Rows], LayOut]
 
 
 def on_fewer_rows(
@@ -86,16 +87,25 @@ def on_fewer_rows(
     """`shapley_values`, on the fewest rows that the tolerance allows: real ones, or `matched`."""
     games_on, n_rows = cache(games_on), len(rows.explained.y)
     sizes = [x for x in (_MATCHED_SIZES if matched else _SIZES) if x * _LEAST_THINNING <= n_rows]
-    if sizes and tolerance and _trial_pays(sizes[0], rows.explained, len(params)):
-        trial = _Trial(games_on, rows, params, seed, matched, sizes[0])
-        for size in sizes:
-            if correction := trial.correction(size, tolerance):
-                added, left = correction
-                games = games_on(trial.thinned(size))
-                found = shapley_values(games, params, left, seed, with_row_sd)
-                values, variances = found.values + added.values, found.variances + added.variances
-                return Values(values, variances, found.row_sd)
-    return shapley_values(games_on(rows), params, tolerance, seed, with_row_sd)
+    if not (sizes and tolerance and _trial_pays(sizes[0], rows.explained, len(params))):
+        return shapley_values(games_on(rows), params, tolerance, seed, with_row_sd)
+    trial = _Trial(games_on, rows, params, seed, matched, sizes[0])
+
+    def on_rows(size: int) -> LayOut:
+        return games_on(trial.thinned(size))
+
+    def values(size: int, left: float) -> Values:
+        in_stages = not (matched or with_row_sd)
+        staged = staged_values(on_rows, size, params, left, seed) if in_stages else None
+        return staged or shapley_values(on_rows(size), params, left, seed, with_row_sd)
+
+    for size in sizes:
+        if correction := trial.correction(size, tolerance):
+            added, left = correction
+            found = values(size, left)
+            variances = found.variances + added.variances
+            return Values(found.values + added.values, variances, found.row_sd)
+    return values(n_rows, tolerance)
 
 
 def _trial_pays(size: int, rows: Design, n_models: int) -> bool:

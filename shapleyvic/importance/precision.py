@@ -12,7 +12,7 @@ _MARGIN_SES = 2  # the usual margin, for about 95%
 # 9 variances, of which the mean square already counts one.
 SHARED_MARGIN = 8.0
 # Noise of this share of the SD between models widens an interval by 3%: √(1 + 0.25²). The share
-# grows with a tolerance that is looser than the default.
+# grows with a looser tolerance than the default, and shrinks for a stage that has half of it.
 _SHARE_OF_SPREAD = 0.25
 _LEAST_MODELS_FOR_SPREAD = 20  # with fewer, their variance is uncertain by a third or more
 # The variance between models less the noise can come out at zero by chance, which would ask for
@@ -88,6 +88,6 @@ def harmless_variances(found: Values, tolerance: float) -> np.ndarray:
     if len(found.values) < _LEAST_MODELS_FOR_SPREAD:
         return np.full(len(noise), np.inf)
     between_models = np.maximum(found.values.var(axis=0) - noise, noise * _LEAST_SPREAD)
-    share = _SHARE_OF_SPREAD * max(1, tolerance / DEFAULT_TOLERANCE)
+    share = _SHARE_OF_SPREAD * max(sqrt(0.5), tolerance / DEFAULT_TOLERANCE)
     unseen = tolerance * value_ranges(found.values).mean() / _UNSEEN
     return np.maximum(share**2 * between_models, unseen**2)
