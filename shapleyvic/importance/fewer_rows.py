@@ -196,7 +196,7 @@ class _Trial:
                 break
         else:
             return None
-        for which in ("few", "more"):
+        for which in ("few", "more") if self._more_coalitions_pay(size) else ("few",):
             shift = self._gaps(self._n_rows, size, "mean", which)
             own, shared = (relative_errors(rough, v) for v in (squares, shift.variances))
             used = (own**2 + (1 + SHARED_MARGIN) * shared**2).max()
@@ -211,6 +211,11 @@ class _Trial:
         n = self._products.shape[1]
         steps = _TRIAL_MODELS * first_count(n) * (1 + n / _VARIABLES_IN_A_STEP)
         return steps * (size + finer) < len(self._models) * n * (self._n_rows - size)
+
+    def _more_coalitions_pay(self, size: int) -> bool:
+        """Whether, on all rows, they cost less than one permutation does on a larger sample."""
+        n = self._products.shape[1]
+        return len(self._coalitions["more"]) * self._n_rows < len(self._models) * n * 2 * size
 
     def _own_square(self, finer: int) -> float:
         """The squared error of `finer` rows themselves: both samples may lack the same odd rows."""
