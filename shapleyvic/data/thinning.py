@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from shapleyvic.data.design import Design
+from shapleyvic.data.tiles import runs
 
 
 class Thinning:
@@ -16,29 +17,32 @@ class Thinning:
     def __init__(self, rows: Design, slopes: np.ndarray) -> None:
         self.rows = rows
         by_column = slopes.reshape(len(slopes), rows.x.shape[1], -1)
-        moved = np.einsum("rt,rt,t->r", rows.x, rows.x, (by_column**2).mean(axis=(0, 2)))
-        self._classes = _classes(rows)
-        self._totals = np.bincount(self._classes, rows.weights)
+        squares, mean = (by_column**2).mean(axis=(0, 2)), by_column[..., 0].mean(axis=0)
+        moved, risks = np.empty((2, len(rows.y)))
+        for run in runs(len(rows.y)):
+            moved[run], risks[run] = rows.x[run] ** 2 @ squares, rows.x[run] @ mean
+        classes = _classes(rows)
+        self._totals = np.bincount(classes, rows.weights)
         # Steps along the risk, or the follow-up, cover each class's whole range.
-        along = rows.x @ by_column[..., 0].mean(axis=0) if rows.time is None else rows.time
-        self._order = np.argsort(along)
-        self._order = self._order[np.argsort(self._classes[self._order], kind="stable")]
-        needs = (
-            rows.weights * (1 + moved / (moved.mean() or 1)) / np.sqrt(self._totals[self._classes])
-        )
-        self._needs = needs[self._order]
+        order = np.argsort(risks if rows.time is None else rows.time)
+        self._order = order[np.argsort(classes[order], kind="stable")]
+        needs = rows.weights * (1 + moved / (moved.mean() or 1)) / np.sqrt(self._totals)[classes]
+        self._needs, self._counts = needs[self._order], np.bincount(classes)
 
     def to(self, size: int) -> Design:
         """About `size` rows. Their sampling weights make them sum as the table does."""
         if size >= len(self._needs):
             return self.rows
-        chances = np.minimum(self._needs * size / self._needs.sum(), 1)
-        # A class too rare for a share of its own still gets a row, as its cut point needs one.
-        classes = self._classes[self._order]
-        chances /= np.bincount(classes, chances).clip(max=1)[classes]
-        is_kept = np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0) > 0
-        kept, classes = self._order[is_kept], classes[is_kept]
-        weights = self.rows.weights[kept] / chances[is_kept]
+        chances = np.minimum(self._needs * (size / self._needs.sum()), 1)
+        stops = np.cumsum(self._counts)
+        for own in np.split(chances, stops[:-1]):
+            # A class too rare for a share of its own still gets a row, as its cut point needs one.
+            if len(own) and (expected := own.sum()) < 1:
+                own /= expected
+        steps = np.cumsum(chances)
+        places = steps.searchsorted(np.arange(0.5, steps[-1]))
+        kept, classes = self._order[places], stops.searchsorted(places, "right")
+        weights = self.rows.weights[kept] / chances[places]
         weights *= self._totals[classes] / np.bincount(classes, weights)[classes]
         few = self.rows.take(kept, np.ones(len(kept)))
         sample = replace(few.sample, sampling_weights=weights, clusters=None, strata=None)
