@@ -7,11 +7,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from shapleyvic.compiled import jit_in_place
-from shapleyvic.data.design import Design
-from shapleyvic.errors import DataError
 
 _BITS_OF_ROOT_HALF = int(np.sqrt(0.5).view(np.int64))
-_FARTHEST = 200.0  # on the linear predictor; `vector_exp` keeps three digits up to here
 
 
 class Game(ABC):
@@ -65,21 +62,6 @@ class Game(ABC):
 
 # Makes a cheaper game of a game, or of another with the same rows.
 Shortcut = Callable[[Game], Game]
-
-
-def centred_terms(
-    rows: Design, largest_slopes: np.ndarray, farthest: float = _FARTHEST
-) -> tuple[np.ndarray, np.ndarray]:
-    """The centred (terms, rows) and their centre, if no row lies too far out."""
-    centre = np.average(rows.x, 0, rows.weights)
-    x = np.ascontiguousarray((rows.x - centre).T)
-    reach = np.abs(x) * largest_slopes[:, None]
-    if reach.sum(axis=0).max() > farthest:
-        raise DataError(
-            f"{rows.owner_of(reach.max(axis=1).argmax())!r} moves the predictions too far to be "
-            "explained. Check its extreme values, units and missing-value codes."
-        )
-    return x, centre
 
 
 @jit_in_place

@@ -102,7 +102,7 @@ class Permutations:
         # regression of the model's effect on the mean model's. No effect gets no correction.
         mean_effect = by_variable(mean_slopes**2) + _TINY
         ratios = by_variable(slopes * mean_slopes) / mean_effect
-        self._has_effect = by_variable(slopes**2) > 0
+        self._has_effect = np.logical_or.reduceat(slopes != 0, self.game.starts[:-1], axis=1)
         self._coefficients = np.clip(ratios, *_COEFFICIENT_LIMITS)
         effects = self._coefficients**2 * mean_effect + _TINY
         self._effect_shares = effects / effects.sum(axis=1, keepdims=True)
@@ -122,7 +122,8 @@ class Permutations:
     def add(self, counts: np.ndarray) -> None:
         """Give every model `counts` more samples of each variable."""
         self._expect(counts.sum() + counts.max())
-        n_batches = ceil(counts.sum() * max(self.n_models, self.game.n_variables) / _BATCH_CELLS)
+        per_sample = max(self.n_models, self.n_streams * self.game.n_variables)
+        n_batches = ceil(counts.sum() * per_sample / _BATCH_CELLS)
         for left in range(min(n_batches, counts.max()), 0, -1):
             batch = -(-counts // left)
             self.sums, counts = self.sums + self._flipped(batch), counts - batch

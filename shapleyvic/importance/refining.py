@@ -38,6 +38,7 @@ _FOR_MEAN_MODEL = 0.3  # of the allowance, margin included
 # Bounds on time and memory, for a tolerance out of reach; the result then says so. The first is for
 # each variable and model at the default tolerance, and twice what the hardest usable tables took.
 _MOST_PER_VARIABLE, _MOST_IN_A_FIT = 128, 20_000
+_MOST_TIGHTER = 5  # a tolerance that is tighter still earns no more work
 _LEAST_MODELS_COUNTED = 100
 _TINY = 1e-300  # a variable without effect has no noise in either estimate
 # These are rules of thumb for speed. Whatever they choose, the test of the error is the same.
@@ -66,7 +67,8 @@ def refined_values(
 ) -> Values:
     """Each model's values, within the tolerance. `noise` is each variable's, on any scale."""
     count, n_streams = first_count(len(noise)), min(_STREAMS, len(params))
-    per_model = _MOST_PER_VARIABLE * len(noise) * max(1, DEFAULT_TOLERANCE / tolerance) ** 2
+    tighter = np.clip(DEFAULT_TOLERANCE / tolerance, 1, _MOST_TIGHTER)
+    per_model = _MOST_PER_VARIABLE * len(noise) * tighter**2
     budget = per_model * max(len(params), _LEAST_MODELS_COUNTED)
     guess, mean_model = likely_products(noise), None
     if len(params) >= _LEAST_MODELS_FOR_MEAN:

@@ -19,6 +19,7 @@ from shapleyvic.importance.precision import Values, relative_errors
 from shapleyvic.importance.refining import refined_values
 from shapleyvic.importance.walks import contributions, enumerate_all, exact_coalitions
 
+_LEAST_TOLERANCE = 1e-9  # the kernel's own error is larger
 _FOR_GRID = 0.2  # of the tolerance, for a coarser grid's error; it leaves 98% to the coalitions
 _FOR_FEW_MODELS = 6  # permutations; with the mean model's, they give a variance to within a fifth
 
@@ -43,6 +44,7 @@ def shapley_values(
     with_row_sd: bool = False,
 ) -> Values:
     """Each model's values. `lay_out` makes the game of any (models, parameters)."""
+    tolerance = tolerance and max(tolerance, _LEAST_TOLERANCE)
     permutations = Permutations(lay_out, params, seed)
     game, first = permutations.game, None
     # The mean model's copies take part in a permutation, but not in the exact values.

@@ -320,3 +320,9 @@ def test_huge_terms_that_cancel_within_a_variable():
         enumerate_all(GridGames(design, params, exact)(params), range(1)) for exact in (False, True)
     )
     np.testing.assert_allclose(quick, finest, atol=1e-5)
+
+
+def test_a_tolerance_beyond_all_reach_gives_the_exact_values_of_a_few_variables():
+    ensemble = sv.sample_models(near_twins(60), "y", n_models=48)
+    exact, found = (sv.explain(ensemble, tolerance=each).values for each in (0, 1e-200))
+    np.testing.assert_allclose(found, exact, atol=1e-6)

@@ -36,3 +36,18 @@ def test_stages_keep_the_tolerance_and_report_their_error():
 
 def test_a_quiet_game_takes_no_stages():
     assert staged_values(*games(twins=0), 0.005, 0) is None
+
+
+@pytest.mark.filterwarnings("ignore::shapleyvic.DataNote")
+def test_a_rare_level_that_the_few_rows_lack_keeps_its_value():
+    on_rows, n_rows, params = games(twins=4)
+
+    def lacking(size):
+        lay_out = on_rows(size)
+        if size < n_rows:
+            lay_out._layout.packed.x[1], lay_out._layout.variances[1] = 0, 0
+        return lay_out
+
+    exact = enumerate_all(on_rows(n_rows)(params), range(len(params)))
+    found = staged_values(lacking, n_rows, params, 0.005, 0)
+    assert relative_errors(exact, (found.values - exact) ** 2).max() <= 0.005
