@@ -6,6 +6,7 @@ replaced by weights on 16 Chebyshev nodes, which follow from their moments. Thos
 """
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ _MOMENTS = 16  # their sums, and what feeds them, just fit in 32 registers
 # A part's width in logits, for linear predictors with a variance of 1 or more. A loss then errs by
 # 2e-5 at worst, and by ten times less for each two or three logits less.
 _WIDEST, _NARROWEST = 10.0, 4.0
+_FEWER, _FOR_FEWER = 11, 4.5  # moments, which do as well for a part so many logits narrower
 _RUN = 2048  # rows that are summed in single precision; with more, equal terms round alike
 _LEAST_MEAN = 1e-100  # a mean of g; only one that is wrong, or at an absurd cut point, lies below
 _ANGLES = (np.arange(_MOMENTS) + 0.5) * np.pi / _MOMENTS
@@ -66,18 +68,18 @@ def narrow_losses(
     if max(limits[0, 1] - limits[0, 0], limits[1, 1] - limits[1, 0]) > widest:
         return False
     for side in range(2):
-        _weigh_nodes(rows, parts, nodes, side)
+        _weigh_nodes(rows, parts, nodes, side, widest)
     return _losses(nodes, into)
 
 
 @jit_inline
-def _weigh_nodes(rows: PackedRows, parts: Parts, nodes: Nodes, side: int) -> None:
+def _weigh_nodes(rows: PackedRows, parts: Parts, nodes: Nodes, side: int, widest: float) -> None:
     """Place one side's nodes, and give them each class's weights."""
     values, n_levels = parts.sides[side], len(rows.totals)
     low, high = np.float64(parts.limits[side, 0]), np.float64(parts.limits[side, 1])
     middle, half = (low + high) / 2, max((high - low) / 2, 1e-9)
     scale, shift = np.float32(1 / half), np.float32(-middle / half)
-    everyone = nodes.weights[side, n_levels]
+    everyone, is_narrow = nodes.weights[side, n_levels], high - low < widest - _FOR_FEWER
     for node in range(_MOMENTS):
         nodes.odds[side, node], everyone[node] = vector_exp(middle + half * _PLACES[node]), 0.0
     for level in range(n_levels):
@@ -86,7 +88,10 @@ def _weigh_nodes(rows: PackedRows, parts: Parts, nodes: Nodes, side: int) -> Non
             own[node] = 0.0
         for row in range(rows.firsts[level], rows.stops[level], _RUN):
             stop = min(row + _RUN, rows.stops[level])
-            _add_weights(values, rows.weights, row, stop, scale, shift, own)
+            if is_narrow:
+                _add_fewer_weights(values, rows.weights, row, stop, scale, shift, own)
+            else:
+                _add_all_weights(values, rows.weights, row, stop, scale, shift, own)
         # Single precision rounds a class's weight by more than a weak variable is worth.
         for node in range(_MOMENTS):
             found += own[node]
@@ -96,8 +101,8 @@ def _weigh_nodes(rows: PackedRows, parts: Parts, nodes: Nodes, side: int) -> Non
             everyone[node] += own[node]
 
 
-@emitted
 def _add_weights(
+    count: int,
     emit: Emitter,
     values: Array,
     weights: Array,
@@ -107,7 +112,7 @@ def _add_weights(
     shift: Any,
     into: Array,
 ) -> None:
-    """Add what the moments `Σ weight · T_k(scale · value + shift)` give the nodes."""
+    """Add what `count` moments `Σ weight · T_k(scale · value + shift)` give the nodes."""
     builder, sums = emit.builder, emit.running(_MOMENTS, values.kind)
     scale, shift = emit.splat(scale), emit.splat(shift)
     with emit.loop(first, stop, WIDTH) as (row, _):
@@ -115,7 +120,7 @@ def _add_weights(
         weight, twice = emit.load(weights, row), builder.fadd(t, t)
         twice_second = emit.multiply_add(twice, twice, t.type([-2.0] * WIDTH))
         terms = [weight, builder.fmul(t, weight)]
-        for k, running in enumerate(sums):
+        for k, running in enumerate(sums[:count]):
             if k >= 2:
                 # T(k) = 2·T(n)·T(k − n) − T(k − 2n). With n = 2, two chains run side by side.
                 n, factor = (1, twice) if k == 2 else (2, twice_second)
@@ -125,10 +130,14 @@ def _add_weights(
     doubles = ir.VectorType(into.kind, _MOMENTS)
     moments = builder.fpext(emit.folded(sums, builder.fadd), doubles)
     halves = [emit.load(into, 0, _MOMENTS), doubles(None)]
-    for k, shares in enumerate(_TO_WEIGHTS.tolist()):
+    for k, shares in enumerate(_TO_WEIGHTS[:count].tolist()):
         moment = emit.pick(moments, moments, [k] * _MOMENTS)
         halves[k % 2] = emit.multiply_add(moment, doubles(shares), halves[k % 2])
     emit.store(builder.fadd(*halves), into, 0)
+
+
+_add_all_weights = emitted(partial(_add_weights, _MOMENTS))
+_add_fewer_weights = emitted(partial(_add_weights, _FEWER))
 
 
 @jit_inline

@@ -133,5 +133,5 @@ def emitted(write: Callable[..., None]) -> Any:
 
         return types.void(*map(types.unliteral, kinds)), generate
 
-    typed.__name__, typed.__signature__ = write.__name__, inspect.signature(write)  # type: ignore[attr-defined]
+    typed.__signature__ = inspect.signature(write)  # type: ignore[attr-defined]
     return intrinsic(typed)
