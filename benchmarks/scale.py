@@ -28,7 +28,8 @@ TABLES = {
         "death", "d.time", "slos", "sfdm2", "charges", "totcst", "totmcst", "avtisst", "dnr",
         "dnrday", "sps", "aps", "surv2m", "surv6m", "prg2m", "prg6m",
     ]}),
-    "gusto.csv.gz": ("day30", {}),
+    # A group of its own keeps each of these codes of hospitals in the model, as a number.
+    "gusto.csv.gz": ("day30", {"groups": {"grpl": ["grpl"], "grps": ["grps"]}}),
     "brfss_2020_heart.csv.gz": ("HeartDisease", {}),
 }  # fmt: skip
 # OrderedModel and PHReg would take minutes, so they get this many rows. Their time is scaled up in

@@ -256,13 +256,13 @@ def _read_factor(series: pd.Series, known: Sequence[str]) -> Column:
     for code, position in enumerate(order):
         new_codes[groups[position]] = code
     notes = []
-    if merged := [level for level, group in zip(levels, groups, strict=True) if len(group) > 1]:
+    if merged := [levels[at] for at in order if len(groups[at]) > 1]:
         text = "spellings that differ in case or spaces count as {labels}."
         notes.append(labels_note("spellings", text, name, merged))
     if absent := [
         label for at, label in enumerate(labels) if label and counts[at] and np.isnan(new_codes[at])
     ]:
-        notes.append(_missing_note(name, absent))
+        notes.append(_missing_note(name, sorted(absent)))
     return Column(
         name,
         new_codes.take(codes),

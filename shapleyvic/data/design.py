@@ -104,6 +104,29 @@ class Design:
         rows = self.sample.repeats(remedy)
         return self.take(rows, np.ones(len(rows)))
 
+    def in_order_of_content(self) -> "Design":
+        """The rows in an order, and their clusters under numbers, that their values alone decide.
+
+        The key is a weighted sum. Unlike a hash, it follows neither units nor rounding.
+        """
+        about = self.sample.columns()
+        del about["positions"]
+        frequencies = about.pop("frequencies")  # a row that counts twice is as two rows
+        groups = [about.pop(name) for name in ("baselines", "strata", "clusters") if name in about]
+        terms = [at for name in sorted(self.variables) for at in self.columns_of([name])]
+        rng, slopes = np.random.default_rng(0), np.empty(len(terms))
+        slopes[terms] = rng.standard_normal(len(terms))
+        key = self.x @ slopes
+        for values in about.values():
+            key += rng.standard_normal() / (np.abs(values).max() or 1) * values
+        for codes in map(_as_first_met, groups):  # a group is known by its rows, not by its code
+            key += np.sin(np.bincount(codes, frequencies * np.sin(key)))[codes]
+        rows = self.take(np.argsort(key))
+        if rows.sample.clusters is None:
+            return rows
+        clusters = _as_first_met(rows.sample.clusters)
+        return replace(rows, sample=replace(rows.sample, clusters=clusters))
+
     def collapse(self) -> "Design":
         """Merge identical rows into frequencies, which makes tables of flags and factors tiny."""
         return self._merged(self._twins)
@@ -135,10 +158,14 @@ class Design:
         """A number for each row that identical ones share, from 0 in order of appearance."""
         about = self.sample.columns()
         del about["positions"], about["frequencies"]
-        return pd.factorize(row_hashes([*about.values(), *self.x.T]))[0]
+        return _as_first_met(_row_hashes([*about.values(), *self.x.T]))
 
 
-def row_hashes(columns: Sequence[np.ndarray]) -> np.ndarray:
+def _as_first_met(values: np.ndarray) -> np.ndarray:
+    return pd.factorize(values)[0]
+
+
+def _row_hashes(columns: Sequence[np.ndarray]) -> np.ndarray:
     """A 64-bit hash of each row's bits: 5 million rows collide once in a million tables."""
     key = np.zeros(len(columns[0]), dtype=np.uint64)
     for column in columns:

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import special
 
 from shapleyvic.data.columns import Column, pick, read_column
+from shapleyvic.data.groupings import Companions
 from shapleyvic.data.identifiers import fixed_within, words_of
 from shapleyvic.data.risk_sets import nelson_aalen
 from shapleyvic.data.sample import Sample
@@ -72,7 +73,7 @@ def non_predictors(
         guesses |= {name: None for name, x in guesses.items() if x in (FOLLOW_UP, MAYBE_FOLLOW_UP)}
     for name in (name for name, guess in guesses.items() if not (guess and guess.sure)):
         _check_not_time(pick(frame, name), rows)
-    others = frame[[name for name in unnamed if not guesses.get(name)]]
+    others = Companions(frame[[name for name in unnamed if not guesses.get(name)]])
     doubts = []
     for name, guess in guesses.items():
         series = pick(frame, name)

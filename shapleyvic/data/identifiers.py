@@ -2,13 +2,20 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from shapleyvic.data.columns import pick, unboxed
-from shapleyvic.data.spellings import DATE, MEASUREMENT, MISSING_SPELLINGS, label_of
+from shapleyvic.data.groupings import (
+    FEWEST_LABELS,
+    NEARLY_UNIQUE,
+    NO_LABELS,
+    Companions,
+    Labels,
+    codes_of,
+)
+from shapleyvic.data.spellings import DATE, MISSING_SPELLINGS, label_of
 
 # The patterns match a name's words in lower case, with one space between them.
 _NUMBER = r"(id|identifier|no|nr|nbr|num|number|key|code)"
@@ -42,8 +49,14 @@ _GROUP = re.compile(
     r"\b(site|cent(re|er)|hospital|clinic|ward|unit|practice|school|state|country|county|region"
     r"|district|city|province|diagnos[ie]s|icd|drg|drug|procedure|occupation|industry|specialty)"
 )
+_UNIT = re.compile(
+    rf"(.* )?({_MAYBE_PERSON}|{_NUMBER}|family|household|litter|pair|cluster|class|town|village)"
+    r" ?(id)?"
+)
+_OCCASION = re.compile(r"\b(visit|wave|session|round|cycle|occasion|order|position)s?\d*\b")
 _CENTRE = re.compile(r"\b(site|cent(re|er)|hospital|clinic|study|trial)")
 _TRAIT = re.compile(r"\b(sex|gender|male|female)\b")
+_DATED = re.compile(f"{DATE.pattern}.*", DATE.flags)
 # More values than a list of arms, stages or categories usually has.
 _MANY_LABELS = 20
 _SOME_LABELS = 10
@@ -51,46 +64,8 @@ _MOST_VISITS = 50  # on average; groups larger than that are seldom one patient'
 _YEARS = (1800, 2100)
 # As "P017", "Ann Lee" and "Lee, Ann" are.
 _PERSONAL_LABEL = re.compile(r".*\d.*|[A-Z][\w.'-]*,?( [A-Z][\w.'-]*){1,2}")
-_FEWEST_PATIENTS = 5  # below it, a "patient" column more likely says in- or outpatient
 _FEW_ROWS_EACH = 10  # the usual least for estimating one coefficient
-_NEARLY_UNIQUE = 0.9  # a few rows are always entered twice
-_SAMPLE = 1000
-
-
-@dataclass(frozen=True)
-class _Labels:
-    """A column's distinct values: each row's code (-1 if blank), their count, and the first."""
-
-    codes: np.ndarray
-    count: int
-    sample: list[str]
-
-    @property
-    def rows_each(self) -> float:
-        return np.count_nonzero(self.codes >= 0) / max(self.count, 1)
-
-    @property
-    def nearly_unique(self) -> bool:
-        return self.rows_each * _NEARLY_UNIQUE < 1
-
-    @property
-    def are_numbers(self) -> bool:
-        return self.share(MEASUREMENT) > 0.5
-
-    @property
-    def are_serial(self) -> bool:
-        """Whether they count up by one, with each number's rows together, unlike a measurement."""
-        if self.count < _FEWEST_PATIENTS or not all(map(str.isdecimal, self.sample)):
-            return False
-        runs = np.count_nonzero(np.diff(self.codes[self.codes >= 0])) + 1
-        steps = np.diff(np.sort([float(label) for label in self.sample]))
-        return bool(runs * _NEARLY_UNIQUE <= self.count and np.median(steps) == 1)
-
-    def share(self, pattern: str | re.Pattern[str]) -> float:
-        return sum(bool(re.fullmatch(pattern, x)) for x in self.sample) / max(len(self.sample), 1)
-
-
-_NO_LABELS = _Labels(np.zeros(0, dtype=int), 0, [])
+_LONGEST_SCALE = 101  # Marks from 0 to 100 can be as evenly spread as patients' numbers.
 
 
 def patient_column(frame: pd.DataFrame, predictors: Collection[str] = ()) -> str | None:
@@ -113,16 +88,17 @@ def patient_column(frame: pd.DataFrame, predictors: Collection[str] = ()) -> str
     # "patient_id" outranks "id", which may number the visits or the families.
     named.sort(key=lambda series: not re.search(_PERSON, words_of(series.name)))
     for series in named:
-        labels = _labels(series)
+        labels = Labels.of(series)
         # Two patients may share a name, but not a number.
         if not labels.nearly_unique if "name" in words_of(series.name) else labels.rows_each > 1:
             return str(series.name)
+    companions = Companions(frame)
     for series in [] if named else columns:
         if str(series.name) in predictors or _GROUP.search(words_of(series.name)):
             continue
         labels = _group_labels(series)
         many = labels.count >= _MANY_LABELS and labels.rows_each <= _MOST_VISITS
-        if many and fixed_within(series, frame):
+        if many and _fixed_by(labels, series.name, companions):
             return str(series.name)
     return None
 
@@ -142,9 +118,9 @@ def patient_columns(frame: pd.DataFrame, predictors: Collection[str] = ()) -> tu
         sites = group_codes(frame, [centre])
         if any(
             _TRAIT.search(words_of(other.name))
-            and _is_fixed_within(pairs, other)
-            and not _is_fixed_within(patients, other)
-            and not _is_fixed_within(sites, other)
+            and _grouping(pairs).fix(other)
+            and not _grouping(patients).fix(other)
+            and not _grouping(sites).fix(other)
             for other in others
         ):
             return centre, name
@@ -155,7 +131,7 @@ def group_codes(frame: pd.DataFrame, names: Sequence[str]) -> np.ndarray:
     """Numbers from 0 for the rows' combinations of labels, as first met; -1 where one is blank."""
     combined, blank = np.zeros(len(frame), dtype=np.int64), np.zeros(len(frame), dtype=bool)
     for name in names:
-        codes, distinct = _codes(unboxed(pick(frame, name)))
+        codes, distinct = codes_of(unboxed(pick(frame, name)))
         if distinct.dtype.kind not in "iufbmM":
             # " P1" and "P1" are one label, as they are in a predictor.
             texts = [label_of(value) for value in distinct]
@@ -179,17 +155,17 @@ def identifies_patients(series: pd.Series) -> bool:
     name = words_of(series.name)
     if not any(x.fullmatch(name) for x in (_PATIENT_NUMBER, _PATIENT, _MAYBE_PATIENT)):
         return False
-    labels = _labels(series)
+    labels = Labels.of(series)
     if _PATIENT_NUMBER.fullmatch(name):
         return labels.count > 2
-    if labels.count < _FEWEST_PATIENTS:
+    if labels.count < FEWEST_LABELS:
         return False
     if _PATIENT.fullmatch(name):
         return True
     if labels.rows_each >= _FEW_ROWS_EACH:
         return False  # "hospital number" is a patient's, or a hospital's
     if labels.are_numbers and not re.search(f".{_NUMBER}$", name):
-        return labels.are_serial and (labels.nearly_unique or labels.count >= _MANY_LABELS)
+        return _are_serial(labels, name) and (labels.nearly_unique or labels.count >= _MANY_LABELS)
     return labels.nearly_unique or labels.count >= _MANY_LABELS
 
 
@@ -205,52 +181,74 @@ def is_identifier(series: pd.Series) -> bool:
         return True
     if not any(x.fullmatch(name) for x in (_PERSONAL, _LABEL, _ROW_NUMBER, _MAYBE_ROW)):
         return False
-    labels = _labels(series)
+    labels = Labels.of(series)
     if labels.count <= 2:
         return False
     if _PERSONAL.fullmatch(name):
         return True
     if _LABEL.fullmatch(name) or _ROW_NUMBER.fullmatch(name):
-        return labels.count >= _FEWEST_PATIENTS and labels.rows_each < _FEW_ROWS_EACH
-    return labels.nearly_unique and labels.are_serial and not _QUANTITY.search(name)
+        return labels.count >= FEWEST_LABELS and labels.rows_each < _FEW_ROWS_EACH
+    return labels.nearly_unique and _are_serial(labels, name) and not _QUANTITY.search(name)
 
 
 def may_be_identifier(series: pd.Series) -> bool:
     """Whether a column's name or values hint at an identifier, though a predictor could too."""
     name = words_of(series.name)
     if _LABEL.fullmatch(name) or _ROW_NUMBER.fullmatch(name):
-        labels = _labels(series)
+        labels = Labels.of(series)
         return labels.count > 2 and (labels.are_numbers or labels.count >= _MANY_LABELS)
     if _PATIENT.fullmatch(name) or _MAYBE_PATIENT.fullmatch(name):
-        labels = _labels(series)
+        labels = Labels.of(series)
         if labels.are_numbers:
             numbered = _PATIENT.fullmatch(name) or re.search(f".{_NUMBER}$", name)
-            return labels.count > 2 and bool(numbered or labels.are_serial or _counts_rows(series))
-        if labels.count >= _FEWEST_PATIENTS and not _GROUP.search(name):
+            is_serial = _are_serial(labels, name) or _counts_rows(series)
+            return labels.count > 2 and bool(numbered or is_serial)
+        if labels.count >= FEWEST_LABELS and not _GROUP.search(name):
             return True
     if series.dtype.kind in "iuf":
         if _QUANTITY.search(name):
             return False
-        if _MAYBE_ROW.fullmatch(name) and (labels := _labels(series)).count >= _MANY_LABELS:
-            return labels.nearly_unique or labels.are_serial
+        if _MAYBE_ROW.fullmatch(name) and (labels := Labels.of(series)).count >= _MANY_LABELS:
+            return labels.nearly_unique or _are_serial(labels, name)
         return _counts_rows(series)
     labels = _group_labels(series)
     if labels.count < _MANY_LABELS or _GROUP.search(name):
         return False
-    return labels.rows_each < _FEW_ROWS_EACH or labels.share(_PERSONAL_LABEL) > _NEARLY_UNIQUE
+    if labels.are_numbers and not _are_serial(labels, name):
+        return False
+    return labels.rows_each < _FEW_ROWS_EACH or labels.share(_PERSONAL_LABEL) > NEARLY_UNIQUE
 
 
-def fixed_within(series: pd.Series, frame: pd.DataFrame) -> list[str]:
+def fixed_within(series: pd.Series, companions: Companions) -> list[str]:
     """The columns that never vary within a column's many labels, as sex within a patient."""
-    labels = _group_labels(series)
+    return _fixed_by(_group_labels(series), series.name, companions)
+
+
+def _fixed_by(labels: Labels, name: object, companions: Companions) -> list[str]:
     # With few repeats, another column could stay fixed by luck.
     if labels.count < _SOME_LABELS or labels.rows_each < 1.5:
         return []
-    return [
-        str(name)
-        for name, other in frame.items()
-        if name != series.name and _is_fixed_within(labels.codes, other)
-    ]
+    fixed, words = companions.fixed_by(labels, name), words_of(name)
+    if fixed and labels.are_numbers and not _LABEL.fullmatch(words):
+        # A measurement too fixes columns: its bands and its powers, which follow it smoothly.
+        is_numbering = labels.count >= _MANY_LABELS and labels.count_from_one
+        if not (is_numbering or _are_serial(labels, words) or any(map(labels.scatter, fixed))):
+            return []
+    return [str(other.name) for other in fixed]
+
+
+def _are_serial(labels: Labels, name: str) -> bool:
+    """Whether whole numbers count patients or groups off one by one, unlike a measurement."""
+    if not labels.are_consecutive:
+        return False
+    if labels.nearly_unique or labels.are_balanced:
+        return True
+    is_no_scale = labels.count > _LONGEST_SCALE or _UNIT.fullmatch(name) or _GROUP.search(name)
+    return bool(is_no_scale) and labels.have_no_tails
+
+
+def _are_years(numbers: np.ndarray) -> bool:
+    return bool(_YEARS[0] <= numbers.min() and numbers.max() <= _YEARS[1])
 
 
 def _is_vague(name: str) -> bool:
@@ -263,64 +261,22 @@ def _counts_rows(series: pd.Series) -> bool:
     values = values[np.isfinite(values)]
     if len(values) < 30 or not len(values) - 1 <= np.ptp(values) < 2 * len(values):
         return False
-    if _YEARS[0] <= values.min() and values.max() <= _YEARS[1]:
+    if _are_years(values):
         return False
     return bool((values % 1 == 0).all() and len(np.unique(values)) == len(values))
 
 
-def _group_labels(series: pd.Series) -> _Labels:
+def _group_labels(series: pd.Series) -> Labels:
     """A column's labels, if they could name groups of rows. Amounts and dates cannot."""
-    name = words_of(series.name)
-    named = bool(_LABEL.fullmatch(name) or _MAYBE_PATIENT.fullmatch(name))
-    if series.dtype.kind in "iuf" and not (named or series.is_monotonic_increasing):
-        return _NO_LABELS
-    labels = _labels(series)
-    if labels.are_numbers:
-        is_serial = labels.are_serial and not _QUANTITY.search(name)
-        return labels if is_serial or _LABEL.fullmatch(name) else _NO_LABELS
-    return _NO_LABELS if any(map(DATE.match, labels.sample[:_FEWEST_PATIENTS])) else labels
+    name, labels = words_of(series.name), Labels.of(series)
+    if not labels.are_numbers:
+        return NO_LABELS if labels.share(_DATED) > 0.5 else labels
+    if _LABEL.fullmatch(name):
+        return labels
+    if _QUANTITY.search(name) or _OCCASION.search(name) or not labels.are_consecutive:
+        return NO_LABELS
+    return NO_LABELS if _are_years(labels.numbers) and not _UNIT.fullmatch(name) else labels
 
 
-def _is_fixed_within(groups: np.ndarray, other: pd.Series) -> bool:
-    values, distinct = _codes(other)
-    if len(distinct) == groups.max() + 1 and other.dtype.kind != "f":
-        return False  # the same labels in another spelling
-    seen = (groups >= 0) & (values >= 0)
-    groups, values = groups[seen], values[seen]
-    if not len(values):
-        return False
-    last = np.zeros(groups.max() + 1, dtype=values.dtype)
-    last[groups] = values
-    if (last[groups] != values).any():
-        return False
-    # A rare flag, or a column that is filled in once for each label, is fixed by luck.
-    repeats = np.ones(len(groups), dtype=bool)
-    repeats[np.unique(groups, return_index=True)[1]] = False
-    return bool((values[repeats] != np.bincount(values).argmax()).sum() >= _FEWEST_PATIENTS)
-
-
-def _codes(series: pd.Series) -> tuple[np.ndarray, pd.Index]:
-    try:
-        codes, distinct = pd.factorize(series)
-    except (TypeError, NotImplementedError):  # cells that hold lists
-        return np.full(len(series), -1), pd.Index([])
-    return codes, pd.Index(distinct)
-
-
-def _labels(series: pd.Series) -> _Labels:
-    """Fractions, flags and dates have no labels."""
-    series = unboxed(series)
-    if series.dtype.kind in "bmMc":
-        return _NO_LABELS
-    if series.dtype.kind == "f":
-        values = series.dropna().to_numpy(float)
-        if (values != np.rint(values)).any():
-            return _NO_LABELS
-    codes, distinct = _codes(series)
-    sample = [label_of(value) for value in distinct[:_SAMPLE]]
-    blanks = [at for at, label in enumerate(sample) if label.casefold() in MISSING_SPELLINGS]
-    return _Labels(
-        np.where(np.isin(codes, blanks), -1, codes),
-        len(distinct) - len(blanks),
-        [label for at, label in enumerate(sample) if at not in blanks],
-    )
+def _grouping(codes: np.ndarray) -> Labels:
+    return Labels(codes, pd.RangeIndex(codes.max() + 1))

@@ -36,10 +36,9 @@ def find_functions(columns: Sequence[Column], weights: np.ndarray) -> dict[str, 
     for child in sorted(range(len(names)), key=lambda at: (sizes[at], -at)):
         rows = _screening_rows(table[child], shuffled)
         alive[child] = False
-        others = np.flatnonzero(alive)
-        leads = _leads(table[child, rows], table[np.ix_(others, rows)])
-        for first, second in others[leads]:
-            if _determine(table[first], table[second], table[child], weights):
+        few, others = table.take(rows, axis=1), np.flatnonzero(alive)
+        for first, second in _leads(table, few, child, others, int(sizes.max()) + 1):
+            if _is_beyond_luck(table[first], table[second], table[child], weights):
                 found[names[child]] = [names[at] for at in sorted({first, second})]
                 break
         else:
@@ -84,41 +83,59 @@ def _screening_rows(child: np.ndarray, shuffled: np.ndarray) -> np.ndarray:
 
 
 @jit
-def _leads(child: np.ndarray, parents: np.ndarray) -> np.ndarray:
-    """Single parents, as (a, a), and then pairs that these rows do not contradict."""
+def _leads(
+    table: np.ndarray, few: np.ndarray, child: int, others: np.ndarray, size: int
+) -> np.ndarray:
+    """Single parents, as (a, a), and then pairs that no row contradicts.
+
+    Codes are below `size`. The `few` rows only save time: if they chose the leads, false ones
+    could crowd out a true one.
+    """
     leads = np.empty((_MOST_LEADS, 2), np.int64)
-    size = (parents.max() + 1) if parents.size else 1
     seen_in_trial = np.zeros((size, size), np.int64)
     answer = np.empty((size, size), np.int16)
     count = trial = 0
-    for gap in range(len(parents)):
-        for first in range(len(parents) - gap):
+    for gap in range(len(others)):
+        for at in range(len(others) - gap):
+            first, second = others[at], others[at + gap]
             trial += 1
-            for row in range(len(child)):
-                a, b = parents[first, row], parents[first + gap, row]
-                if a < 0 or b < 0 or (seen_in_trial[a, b] == trial and answer[a, b] != child[row]):
-                    break
-                seen_in_trial[a, b], answer[a, b] = trial, child[row]
-            else:
-                leads[count, 0], leads[count, 1] = first, first + gap
+            if not _agree(few, first, second, child, answer, seen_in_trial, trial):
+                continue
+            if _agree(table, first, second, child, answer, seen_in_trial, trial):
+                leads[count, 0], leads[count, 1] = first, second
                 count += 1
                 if count == _MOST_LEADS:
                     return leads
     return leads[:count]
 
 
-def _determine(
+@jit
+def _agree(
+    codes: np.ndarray,
+    first: int,
+    second: int,
+    child: int,
+    answer: np.ndarray,
+    seen_in_trial: np.ndarray,
+    trial: int,
+) -> bool:
+    """Whether each pair of the parents' codes has one `answer`, wherever the child is known."""
+    for row in range(codes.shape[1]):
+        a, b, own = codes[first, row], codes[second, row], codes[child, row]
+        if own < 0:
+            continue
+        if a < 0 or b < 0 or (seen_in_trial[a, b] == trial and answer[a, b] != own):
+            return False
+        seen_in_trial[a, b], answer[a, b] = trial, own
+    return True
+
+
+def _is_beyond_luck(
     first: np.ndarray, second: np.ndarray, child: np.ndarray, weights: np.ndarray
 ) -> bool:
     seen = child >= 0
     first, second, child, weights = first[seen], second[seen], child[seen], weights[seen]
-    if (first < 0).any() or (second < 0).any():
-        return False
     cells = first.astype(np.intp) * (MAX_LEVELS + 1) + second
-    answer = np.zeros(cells.max() + 1, dtype=child.dtype)
-    answer[cells] = child
-    if (answer[cells] != child).any():
-        return False
     log_shares = np.log(np.maximum(np.bincount(child, weights), 1e-300) / weights.sum())
     sizes = np.bincount(cells, weights)
     luck = np.logaddexp.reduce(np.outer(sizes[sizes > 0], log_shares), axis=1).sum()

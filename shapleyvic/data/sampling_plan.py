@@ -156,9 +156,9 @@ class SamplingPlan:
         firsts = np.unique(units, return_index=True)[1]
         lonely = np.bincount(strata[firsts], counts[firsts])[strata] < 2
         if lonely.any():
+            labels = sorted(map(str, pick(frame, self.strata)[lonely].unique()))
             raise DataError(
-                f"{self.strata!r} has only one sampling unit in "
-                f"{listing(map(str, pick(frame, self.strata)[lonely].unique()))}, so sampling "
+                f"{self.strata!r} has only one sampling unit in {listing(labels)}, so sampling "
                 "error cannot be estimated there. Merge each such stratum with a similar one."
             )
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from shapleyvic.data.columns import unboxed
+from shapleyvic.data.groupings import some_of
 from shapleyvic.data.identifiers import is_identifier, may_be_identifier, words_of
 from shapleyvic.data.limits import MAX_LEVELS
 from shapleyvic.data.recordings import holds_series
@@ -102,10 +103,10 @@ def _screen_text(series: pd.Series) -> Guess | None:
     if len(present) and isinstance(present.iloc[0], list | dict | set | np.ndarray):
         return Guess("lists")
     try:
-        distinct = pd.Series(present.unique())
+        distinct = pd.Index(present.unique())
     except TypeError:
         return Guess("lists")
-    sample = [str(value).strip() for value in distinct.iloc[:200]]
+    sample = [str(value).strip() for value in some_of(distinct)]
     if sample and np.mean([bool(DATE.match(text)) for text in sample]) > 0.8:
         return DATES
     if len(distinct) <= _FEW_LABELS:

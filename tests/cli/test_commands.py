@@ -174,7 +174,7 @@ SUPPORT_LEAKS = (
         ("pima_diabetes.csv", ["Outcome"], "Glucose"),
         ("brfss_2020_heart.csv.gz", ["HeartDisease"], "AgeCategory"),
         ("support2.csv.gz", ["hospdead", "--exclude", SUPPORT_LEAKS], "scoma"),
-        ("gusto.csv.gz", ["day30"], "age"),
+        ("gusto.csv.gz", ["day30", "--exclude", "grpl,grps"], "age"),
         ("heart_failure.csv", ["DEATH_EVENT", "--exclude", "time"], "ejection_fraction"),
         ("compas.csv", ["y"], "prior"),
     ],

@@ -108,12 +108,15 @@ def test_the_callers_table_is_never_changed(data):
 
 
 def test_gustos_four_exact_functions(public_table):
-    model = sv.fit_regression(public_table("gusto.csv.gz"), "day30")
+    table = public_table("gusto.csv.gz")
+    with pytest.raises(sv.DataError, match=r"'grpl' looks like labels.*'grps' looks like labels"):
+        sv.fit_regression(table, "day30")  # codes of groups of hospitals, within regions
+    model = sv.fit_regression(table, "day30", exclude=["grpl", "grps"])
     repeats = {"sho": "'Killip'", "ant": "'miloc'", "tpa": "'tx'"}
     for name, parents in repeats.items():
         assert noted(model, f"'{name}'", parents)
     assert noted(model, "'hig' is an exact function of 'miloc', 'pmi', so they share")
-    assert len(model.encoder.variables) == 25
+    assert len(model.encoder.variables) == 23
 
 
 def test_a_named_threshold_stays(data):

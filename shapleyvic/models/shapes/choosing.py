@@ -8,13 +8,13 @@ import pandas as pd
 
 from shapleyvic.data.blocks import Block, Shaping, by_variable
 from shapleyvic.data.columns import Column
-from shapleyvic.data.design import Design, row_hashes
+from shapleyvic.data.design import Design
 from shapleyvic.data.doubts import left_out
 from shapleyvic.data.encoder import Encoder
 from shapleyvic.data.learning import learn_encoder
 from shapleyvic.errors import DataError, check_choice, unknown_name
 from shapleyvic.families import likelihood_of
-from shapleyvic.models.fitting import fit, regular_fit
+from shapleyvic.models.fitting import fit
 from shapleyvic.models.shapes.guarding import Guard
 from shapleyvic.models.shapes.search import Search
 from shapleyvic.notes import Names, Note
@@ -113,12 +113,9 @@ def _start(encoder: Encoder, design: Design, columns: Mapping[str, Column]) -> S
     if design.n_events is not None:
         rarer = min(design.n_events, design.n_rows - design.n_events) or design.n_rows
         most = max(most, _FEWEST_EVENTS * design.n_rows // rarer)
-    rows = rows.collapse()
+    rows = rows.in_order_of_content().collapse()
     if len(rows.y) > most:
-        drawn = _drawn(rows, most)
-        # Under separation a few rows decide much, so their places must not decide who is drawn.
-        is_regular = regular_fit(likelihood_of(drawn)) is not None
-        rows = drawn if is_regular else _drawn(_in_order_of_content(rows, columns), most)
+        rows = _drawn(rows, most)
     if rows.time is not None:  # A partial likelihood would otherwise sort them for every fit.
         rows = rows.take(np.argsort(rows.time, kind="stable"))
     return Search(encoder, rows, {x: each.values[rows.positions] for x, each in columns.items()})
@@ -130,17 +127,6 @@ def _drawn(rows: Design, size: int) -> Design:
     if rows.outcome.has_classes and not np.isin(rows.y, drawn.y).all():
         return rows
     return rows.take(drawn.positions, drawn.frequencies)
-
-
-def _in_order_of_content(rows: Design, columns: Mapping[str, Column]) -> Design:
-    """The rows in an order, and their clusters under numbers, that their values alone decide."""
-    values = [columns[name].values[rows.positions] for name in sorted(columns)]
-    outcomes = [each for each in (rows.y, rows.time, rows.weights) if each is not None]
-    rows = rows.take(np.argsort(row_hashes([*values, *outcomes]), kind="stable"))
-    if rows.sample.clusters is None:
-        return rows
-    clusters = pd.factorize(rows.sample.clusters)[0]
-    return replace(rows, sample=replace(rows.sample, clusters=clusters))
 
 
 def _encode(

@@ -17,6 +17,7 @@ _SPIKE_SHARE = 0.05
 _SPIKE_RATIO = 3  # how many times as common as the neighbouring value a spike is
 _SKEWED = 2  # the ratio of the two distances from the median to the 5% tails
 _ROWS_PER_KNOT = 10
+_CLOSEST_KNOTS = 1e-6  # of the range; any closer, and rounding decides the basis
 _STEP_SHARE = 0.025  # of the rows lie on each side of a step, at least, as beyond an outer knot
 
 
@@ -72,7 +73,8 @@ def forms_of(name: str, values: np.ndarray, frequencies: np.ndarray) -> Forms:
     placed = {2: limits} if origin is not None or spike is not None else {}
     usual = np.split(ranked.blurred(_KNOT_SHARES), np.cumsum(_KNOTS[:-1]))
     for count, knots in zip(_KNOTS, map(np.unique, usual), strict=True):
-        if len(knots) > 2 and ranked.total >= _ROWS_PER_KNOT * count:
+        has_rows = ranked.total >= _ROWS_PER_KNOT * count
+        if len(knots) > 2 and has_rows and _are_apart(knots, limits, origin):
             placed.setdefault(len(knots), knots)
     if spike is not None:
         shared["spike"] = spike
@@ -91,6 +93,13 @@ def forms_of(name: str, values: np.ndarray, frequencies: np.ndarray) -> Forms:
     side = min(max(_STEP_SHARE, _ROWS_PER_KNOT / ranked.total), 0.5)
     low, high = ranked.quantiles([side, 1 - side])
     return Forms(curves, straight, centred, origin is not None, bends, wide, (low, high))
+
+
+def _are_apart(knots: np.ndarray, limits: np.ndarray, origin: float | None) -> bool:
+    """Whether a spline can tell the knots from each other, on the scale of the whole range."""
+    if origin is not None:
+        knots, limits = np.log(np.abs(knots - origin)), np.log(np.abs(limits - origin))
+    return bool(np.abs(np.diff(knots)).min() > _CLOSEST_KNOTS * np.ptp(limits))
 
 
 def _reach(limits: np.ndarray, knots: np.ndarray, origin: float | None) -> np.ndarray:
