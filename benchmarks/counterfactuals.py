@@ -12,9 +12,10 @@ import subprocess
 import sys
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from subprocess import PIPE
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,12 +29,13 @@ from sklearn.svm import LinearSVC
 
 from benchmarks import advice, diseases
 from benchmarks.peer_models import classifier
-from benchmarks.timing import PUBLIC_DATA, Timing, measure, show
+from benchmarks.timing import PUBLIC_DATA, measure, show
 from shapleyvic import counterfactuals as cf
 from shapleyvic.counterfactuals.candidates import with_preparation
 from shapleyvic.counterfactuals.describing import describe
 
 PATIENTS = 20
+ROUNDS = {"logistic": 9, "forest": 3}
 # Each table's file, outcome, unused columns, and the columns that are fixed beside DiCE.
 TABLES = {
     "Pima": ("pima_diabetes.csv", "Outcome", [], ["Age", "Pregnancies"]),
@@ -51,18 +53,26 @@ def gower(answers: pd.DataFrame, patients: pd.DataFrame, train: pd.DataFrame) ->
     return parts.mean(axis=1)
 
 
-def nice(name: str, train: pd.DataFrame, y: pd.Series, patients: pd.DataFrame) -> list[Timing]:
-    """Set up once, and from scratch. NICEx needs numpy<2, so uv gives it its own environment."""
+@contextlib.contextmanager
+def nice(job: "Job", fitted_on: str, folder: Path) -> Iterator[Callable[[], list[float]]]:
+    """A call that gives NICEx's CPU seconds, set up once and from scratch.
+
+    NICEx needs numpy<2, so uv gives it its own environment.
+    """
     packages = ["NICEx", "numpy<2", f"scikit-learn=={sklearn.__version__}"]
     command = ["uv", "run", "--quiet", "--no-project", "--isolated", "--python", "3.11"]
     command += [f"--with={package}" for package in packages]
-    with tempfile.TemporaryDirectory() as folder:
-        train.assign(y=y).to_csv(Path(folder, "train.csv"), index=False)
-        patients.to_csv(Path(folder, "patients.csv"), index=False)
-        command += ["python", "-m", "benchmarks.nice_peer", folder, name]
-        one_thread = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}  # as `measure` does
-        seconds = json.loads(subprocess.check_output(command, env=one_thread))
-        return [Timing(each, each, pd.read_csv(Path(folder, "answers.csv"))) for each in seconds]
+    command += ["python", "-m", "benchmarks.nice_peer", str(folder), job.kind, fitted_on]
+    job.train.assign(y=job.y).to_csv(folder / "train.csv", index=False)
+    job.patients.to_csv(folder / "patients.csv", index=False)
+    one_thread = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}  # as `measure` does
+    with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, env=one_thread, text=True) as peer:
+
+        def one_round() -> list[float]:
+            print(file=peer.stdin, flush=True)
+            return json.loads(peer.stdout.readline())
+
+        yield one_round
 
 
 def dice(
@@ -140,22 +150,45 @@ def jobs(title: str) -> Iterator[Job]:
 
 
 def beside_nice() -> None:
+    """Both tools get the same model and tables, and give a table back."""
     rows = []
     for job in (job for title in TABLES for job in jobs(title)):
-        asked = job.model, job.patients, job.train
-        each = measure(partial(cf.find_each, *asked, n=1, **job.free))
-        single = measure(partial(_singly, *asked, **job.free), warm_up=False)
-        once, anew = nice(job.kind, job.train, job.y, job.patients)
-        times = {"`find`": single, "NICEx, from scratch": anew, "`find_each`": each, "NICEx": once}
-        ours, theirs = job.quality(single.value), job.quality(once.value)
-        rows.append(
-            {"": job.title, "Rows": len(job.train)}
-            | {tool: round(1000 * timing.cpu / PATIENTS, 1) for tool, timing in times.items()}
-            | {"`find`, times as fast": round(anew.cpu / single.cpu, 1)}
-            | {"Valid": f"{ours['valid']} and {theirs['valid']}"}
-            | {"Distance": f"{ours['Gower']:.3f} and {theirs['Gower']:.3f}"}
-        )
+        rows.append(_beside_nice(job, "table"))
+        # scikit-learn checks an array faster than a table, which favours the tool that calls most.
+        if job.train.select_dtypes(object).empty:
+            rows.append(_beside_nice(job, "array"))
     show(f"CPU ms a patient, for the {PATIENTS} highest risks to below 0.5; ours and NICEx's", rows)
+
+
+def _beside_nice(job: Job, fitted_on: str) -> dict[str, Any]:
+    model, options = job.model, job.free | {"n": 1}
+    if fitted_on == "array":
+        model = classifier(job.kind, []).fit(job.train.to_numpy(float), job.y)
+        options["predictors"] = list(job.train)
+    singles = [job.patients[i : i + 1] for i in range(PATIENTS)]
+    calls = [
+        partial(cf.find_each, model, job.patients, job.train, **options),
+        lambda: [cf.find(model, patient, job.train, **options) for patient in singles],
+    ]
+    ours = job.quality(calls[1]())
+    with tempfile.TemporaryDirectory() as folder, nice(job, fitted_on, Path(folder)) as peer:
+        rounds = [
+            [*peer(), *(measure(call, 1, warm_up=False).cpu for call in calls)]
+            for _ in range(ROUNDS[job.kind])
+        ]
+        theirs = job.quality(pd.read_csv(Path(folder, "answers.csv")))
+    tools = ["NICEx", "NICEx, from scratch", "`find_each`", "`find`"]
+    times = 1000 * pd.DataFrame(rounds, columns=tools) / PATIENTS
+    ratios = times["NICEx, from scratch"] / times["`find`"]
+    return {
+        "": job.title,
+        "Fitted on": fitted_on,
+        "Rows": len(job.train),
+        **times.median().round(1)[::-1],
+        "`find`, times as fast": round(ratios.median(), 1),
+        "Valid": f"{ours['valid']} and {theirs['valid']}",
+        "Distance": f"{ours['Gower']:.3f} and {theirs['Gower']:.3f}",
+    }
 
 
 def beside_dice() -> None:
@@ -176,10 +209,6 @@ def beside_dice() -> None:
                 for tool, timing in runs.items()
             ]
     show(f"With constraints: the {PATIENTS} highest risks to below 0.5", rows)
-
-
-def _singly(model: Any, patients: pd.DataFrame, train: pd.DataFrame, **rules: Any) -> list[Any]:
-    return [cf.find(model, patients[i : i + 1], train, n=1, **rules) for i in range(PATIENTS)]
 
 
 def _quality(answers: Any, model: Any, patients: pd.DataFrame, train: pd.DataFrame) -> dict:
