@@ -243,7 +243,7 @@ def _verify(
 
 def _confirm(risk_model: RiskModel, points: np.ndarray, risks: np.ndarray) -> None:
     """Have the model itself score the rows that will be shown."""
-    if not np.abs(replace(risk_model, shortcut=None).risk(points) - risks).max() < _ROUNDING:
+    if not np.abs(risk_model.confirmed_risk(points) - risks).max() < _ROUNDING:
         raise _ShortcutDiffers
 
 

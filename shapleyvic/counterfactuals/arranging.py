@@ -14,7 +14,9 @@ from shapleyvic.data.columns import as_list
 from shapleyvic.errors import DataError, listing
 
 
-def arranged(variables: Sequence[Variable], columns: Sequence[str], rules: Rules) -> Space:
+def arranged(
+    variables: Sequence[Variable], columns: Sequence[str] | pd.Index, rules: Rules
+) -> Space:
     """The space of some variables under the user's rules. Rules on other columns are idle."""
     order, costs = by_column(rules, "order"), by_column(rules, "costs")
     for name, cost in costs.items():

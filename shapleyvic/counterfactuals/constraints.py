@@ -203,7 +203,7 @@ def _interval(variable: Variable, bound: Bound, own: np.ndarray) -> tuple[Any, A
         )
     low, high = (_end(variable, end, own) for end in bound)
     alike = isinstance(bound[0], str) == isinstance(bound[1], str)
-    if low is not None and high is not None and alike and np.any(low > high):
+    if low is not None and high is not None and alike and np.count_nonzero(low > high):
         raise _reversed(variable)
     if low is None:
         low = variable.low if high is None else np.minimum(variable.low, high)

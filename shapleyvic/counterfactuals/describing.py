@@ -1,12 +1,22 @@
 """What a table says about each variable: its kind, its precision and its ordinary values."""
 
+import math
 import re
 from collections.abc import Collection, Iterator, Mapping
+from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_bool_dtype
 
-from shapleyvic.counterfactuals.variable import SeriesVariable, Variable, numbers_in, switched_on
+from shapleyvic.counterfactuals.variable import (
+    Numbers,
+    SeriesVariable,
+    Variable,
+    numbers_in,
+    switched_on,
+)
 from shapleyvic.data.extremes import Span, is_body_measurement, is_dose_or_difference
 from shapleyvic.data.recordings import holds_series
 from shapleyvic.data.spellings import non_answers
@@ -30,11 +40,14 @@ def describe(data: pd.DataFrame) -> list[Variable]:
 
 
 def read_variables(
-    columns: Mapping[str, pd.Series], factors: Collection[str] = ()
+    columns: Mapping[str, pd.Series | Numbers], factors: Collection[str] = ()
 ) -> dict[Variable, np.ndarray]:
     """Each variable with its values. `factors` names numbers that the model treats as levels."""
     found: dict[str, tuple[Variable, np.ndarray]] = {}
     for name, column in columns.items():
+        if isinstance(column, Numbers):
+            found[name] = _number(name, *column), column.values
+            continue
         kind = column.dtype.kind
         if kind in "mM":
             raise DataError(f"{name!r} holds dates or durations. Turn it into a number of days.")
@@ -52,19 +65,21 @@ def read_variables(
 
 
 def _number(name: str, values: np.ndarray, dtype: type) -> Variable:
-    values = np.sort(values[~np.isnan(values)])
+    values = np.sort(values)
+    values = values[: values.searchsorted(np.nan)]
     if not len(values):
         raise DataError(f"{name!r} is empty in the data. Pass the table the model was fitted on.")
     distinct = values[np.concatenate([[True], values[1:] > values[:-1]])]
     has_lone_zero = _has_lone_zero(distinct)
     zero_is_code = has_lone_zero and _zero_is_code(name, values)
     ordinary = values[values > 0] if zero_is_code else values
-    cut = int(np.ceil(_RARE * (len(ordinary) - 1)))
+    cut = math.ceil(_RARE * (len(ordinary) - 1))
     low, high = ordinary[cut], ordinary[-1 - cut]
     if len(distinct) <= 2 or low > high:
         low, high = distinct[0], distinct[-1]
     extent = distinct[-1] - distinct[0] or 1.0
-    step = _precision(distinct, high - low or extent)
+    span = Span.of(distinct)
+    step = _precision(distinct, high - low or extent, span.is_whole)
     # Few whole numbers with gaps, such as 3, 6 and 7, are codes: nothing lies between them.
     coded = len(distinct) <= min(_MOST_CODES, len(values) / 5) and step >= 1
     return Variable(
@@ -75,20 +90,24 @@ def _number(name: str, values: np.ndarray, dtype: type) -> Variable:
         distinct[0],
         distinct[-1],
         extent,
-        choices=distinct if coded and (np.diff(distinct) > 1).any() else None,
+        choices=distinct if coded and _has_gaps(distinct.tolist()) else None,
         missing_codes=(0.0,) if zero_is_code else (),
-        span=Span.of(distinct),
+        span=span,
         has_lone_zero=has_lone_zero,
         is_flag=len(distinct) <= 2 and _names_a_flag(name),
         dtype=dtype,
     )
 
 
+def _has_gaps(distinct: list[float]) -> bool:
+    return any(after - before > 1 for before, after in pairwise(distinct))
+
+
 def _has_lone_zero(distinct: np.ndarray) -> bool:
     """Whether zero lies far below a run of other values."""
     if distinct[0] != 0 or len(distinct) <= _MOST_CODES:
         return False
-    spacing = np.sort(np.diff(distinct[1:11]))[4]
+    spacing = sorted(distinct[2:11] - distinct[1:10])[4]
     return bool(distinct[1] > max(3 * spacing, 0.05 * distinct[len(distinct) // 2]))
 
 
@@ -102,10 +121,11 @@ def _zero_is_code(name: str, values: np.ndarray) -> bool:
         return False
     rising = values[values > 0]
     least, median = rising[round(_RARE * (len(rising) - 1))], rising[len(rising) // 2]
-    stands_apart = np.mean(values == 0) < _FEW_ZEROS and least > median / 2
+    stands_apart = np.count_nonzero(values == 0) / len(values) < _FEW_ZEROS and least > median / 2
     return bool(stands_apart or is_body_measurement(name))
 
 
+@lru_cache(maxsize=1024)
 def _names_a_flag(name: str) -> bool:
     """Whether a name is like `bmi_missing`, or like `smoker_Not available`."""
     endings = [name[at + 1 :] for at, letter in enumerate(name) if letter == "_"]
@@ -113,10 +133,10 @@ def _names_a_flag(name: str) -> bool:
     return bool(_FLAG_NAME.search(name) or non_answers([x for x in endings if len(x) > 3]))
 
 
-def _precision(distinct: np.ndarray, span: float) -> float:
+def _precision(distinct: np.ndarray, span: float, is_whole: bool) -> float:
     """The power of ten in which the values are recorded, if `span` is not too many of them."""
-    finest = int(np.ceil(np.log10(span / _MOST_STEPS)))
-    if (distinct == np.rint(distinct)).all():
+    finest = math.ceil(np.log10(span / _MOST_STEPS))
+    if is_whole:
         return 10.0 ** max(finest, 0)
     for power in range(-1, finest, -1):
         steps = distinct / 10.0**power
@@ -155,7 +175,7 @@ def _common_levels(counts: np.ndarray, missing: list[float]) -> np.ndarray:
 
 
 def _indicator_groups(
-    variables: Mapping[Variable, np.ndarray], columns: Mapping[str, pd.Series]
+    variables: Mapping[Variable, np.ndarray], columns: Mapping[str, pd.Series | Numbers]
 ) -> Iterator[tuple[Variable, np.ndarray]]:
     """Factors that arrive one-hot encoded: 0/1 columns with a common prefix, never two at once."""
     binary = {
@@ -186,7 +206,7 @@ def _indicator_groups(
             missing_codes=tuple(missing),
             is_flag=all(map(_names_a_flag, names)),
             indicators=names,
-            dtype=bool if columns[names[0]].dtype.kind == "b" else int,
+            dtype=bool if is_bool_dtype(columns[names[0]].dtype) else int,
         )
         yield factor, switched_on(on)
         binary = {name: values for name, values in binary.items() if name not in names}

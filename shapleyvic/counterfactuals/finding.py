@@ -1,7 +1,10 @@
 """The entry points for one model: `find` and `find_each`."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Unpack
+
+import pandas as pd
 
 from shapleyvic import parallel
 from shapleyvic.counterfactuals.answering import PATIENTS_PER_TASK, Question, answer, choose_method
@@ -68,15 +71,9 @@ def find(
         >>> rules = {"change": "smokeintensity", "directions": {"smokeintensity": "down"}}
         >>> found = sv.counterfactuals.find(model, data.iloc[0], data, 0.1, **rules)
     """
-    find_all = partial(
-        find_each,
-        objective=objective,
-        predictors=predictors,
-        event=event,
-        horizon=horizon,
-        seed=seed,
-    )
-    return find_all(model, one_row(patient), data, target, n, method, **rules)[0]
+    row, question = one_row(patient), _question(target, n, method, objective, seed)
+    risk_model = RiskModel.of(model, data, event, predictors, rules, horizon)
+    return _answers(risk_model, row, question, rules)[0]
 
 
 def find_each(
@@ -108,18 +105,32 @@ def find_each(
         >>> rules = {"fixed": ["age", "sex"], "directions": {"smokeintensity": "down"}}
         >>> found = sv.counterfactuals.find_each(model, data[:5], data, 0.1, **rules)
     """
+    question = _question(target, n, method, objective, seed)
+    risk_model = RiskModel.of(model, data, event, predictors, rules, horizon)
+    return _answers(risk_model, as_frame(patients), question, rules)
+
+
+def _question(
+    target: float | tuple[float, float], n: int, method: str, objective: str, seed: int
+) -> Question:
     goal = Target.parse(target)
     check_number("n", n, 1, MOST_ANSWERS)
     check_number("seed", seed, 0, 2**63)
-    risk_model = RiskModel.of(model, data, event, predictors, rules, horizon)
-    patients = as_frame(patients)
-    method = choose_method(risk_model, method, objective)
+    return Question(goal, n, method, objective, seed)
+
+
+def _answers(
+    risk_model: RiskModel, patients: pd.DataFrame, question: Question, rules: Rules
+) -> list[Counterfactuals]:
+    method = choose_method(risk_model, question.method, question.objective)
     if not len(patients):
         return []
     points = risk_model.space.encode(patients)
-    known = [*risk_model.known_columns, *patients.columns]
+    known = [*risk_model.known_columns, *patients.columns.tolist()]
     areas = regions(risk_model.space, points, rules, known)
-    size = PATIENTS_PER_TASK
-    tasks = [(patients[at : at + size], areas[at : at + size]) for at in range(0, len(areas), size)]
-    work = partial(answer, question=Question(goal, n, method, objective, seed))
+    size, tasks = PATIENTS_PER_TASK, [(patients, areas)]
+    if len(areas) > size:
+        starts = range(0, len(areas), size)
+        tasks = [(patients[at : at + size], areas[at : at + size]) for at in starts]
+    work = partial(answer, question=replace(question, method=method))
     return [found for part in parallel.run(work, tasks, risk_model, "Patients") for found in part]

@@ -14,7 +14,7 @@ from shapleyvic.counterfactuals.rules import Rules
 from shapleyvic.counterfactuals.shortcut import FromPoints
 from shapleyvic.counterfactuals.space import Space
 from shapleyvic.counterfactuals.unknowns import Unknowns
-from shapleyvic.counterfactuals.variable import SeriesVariable
+from shapleyvic.counterfactuals.variable import SeriesVariable, plain_numbers
 from shapleyvic.data.columns import ColumnNames, TableLike, as_frame, pick, recode
 from shapleyvic.data.plausible import compared_rows, donor_pool, mostly_unknown, plausible_rows
 from shapleyvic.data.sample_reading import frequencies
@@ -87,7 +87,9 @@ class RiskModel:
             timeless = replace(predictor, horizon=None)
         witnesses = witnesses_of(timeless, as_model_set(ensemble, event), space)
         witnesses += against_competitors(predictor, witnesses)
-        return cls(predictor, models, epsilon, witnesses, space, rows, weights, list(table))
+        return cls(
+            predictor, models, epsilon, witnesses, space, rows, weights, table.columns.tolist()
+        )
 
     @property
     def adds_hazards(self) -> bool:
@@ -148,6 +150,11 @@ class RiskModel:
             return self.predictor.scores(self.space.decode(points))
         return self.shortcut(points)
 
+    def confirmed_risk(self, points: np.ndarray) -> np.ndarray:
+        """The risks by the model itself, where a shortcut has stood in for it."""
+        # The steps that a shortcut knows treat 1 and 1.0 alike.
+        return self._mean(lambda part: self.predictor.scores(self.space.as_floats(part)), points)
+
     def _mean(self, score: FromPoints, points: np.ndarray) -> np.ndarray:
         risks = self._each_case(score, points)
         return risks[0] if self.unknowns is None else np.tensordot(self.unknowns.shares, risks, 1)
@@ -160,6 +167,8 @@ class RiskModel:
         return self.unknowns.each_case(partial(self._scored, score), points)
 
     def _scored(self, score: FromPoints, points: np.ndarray) -> np.ndarray:
+        if 0 < len(points) <= _ROWS_PER_CALL:
+            return score(points)
         parts = (points[at : at + _ROWS_PER_CALL] for at in range(0, len(points), _ROWS_PER_CALL))
         return np.concatenate([score(part) for part in parts])
 
@@ -193,18 +202,22 @@ def witnesses_of(
 
 def _read(table: pd.DataFrame, predictor: Predictor, rules: Rules) -> tuple[Space, np.ndarray]:
     """The variables among the columns that a model takes, and every row as a point."""
-    columns = {name: pick(table, name) for name in predictor.columns}
     factors = frozenset(predictor.factors)
+    numbers = plain_numbers(table, set(predictor.columns) - factors)
+    others = {name: pick(table, name) for name in predictor.columns if name not in numbers}
     if (regression := regression_of(predictor)) is None:
-        coded = (name for name in factors if columns[name].dtype.kind in "iuf")
-        factors = frozenset(name for name in coded if columns[name].nunique() > 2)
+        coded = (name for name in factors if others[name].dtype.kind in "iuf")
+        factors = frozenset(name for name in coded if others[name].nunique() > 2)
     else:
-        for source in regression.encoder.inputs:
-            if source.levels is not None or columns[source.name].dtype.kind not in "iuf":
-                columns[source.name] = _as_read(table, source)
+        for source in (each for each in regression.encoder.inputs if each.name in others):
+            if source.levels is not None or others[source.name].dtype.kind not in "iuf":
+                others[source.name] = _as_read(table, source)
+    columns = {name: numbers.get(name) or others[name] for name in predictor.columns}
     found, strata = read_variables(columns, factors), predictor.outcome.strata
     variables = [replace(v, is_stratum=True) if v.name in strata else v for v in found]
-    space = arranged(variables, predictor.columns, rules)
+    # An index of text is slow to make.
+    header = table.columns if table.columns.tolist() == predictor.columns else predictor.columns
+    space = arranged(variables, header, rules)
     values = [
         recode(each, given.positions_in(variable)) if variable.is_graded else each
         for (given, each), variable in zip(found.items(), space.variables, strict=True)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from shapleyvic.compiled import jit
-from shapleyvic.counterfactuals.variable import Variable
+from shapleyvic.counterfactuals.variable import Variable, plain_numbers
 from shapleyvic.data.columns import Patient, as_frame
 from shapleyvic.errors import DataError, listing
 
@@ -22,14 +22,16 @@ class Space:
     def __init__(
         self,
         variables: Sequence[Variable],
-        columns: Sequence[str],
+        columns: Sequence[str] | pd.Index,
         costs: Sequence[float],
         leaders: Mapping[int, int],
     ) -> None:
         self.variables = list(variables)
-        self.columns = list(columns)
+        self._header = pd.Index(columns)
+        self.columns: list[str] = self._header.tolist()
         self.names = [variable.name for variable in variables]
         self.nominal = np.array([v.levels is not None and not v.is_graded for v in variables])
+        self._numbers = [v.name for v in variables if v.levels is None and type(v) is Variable]
         self.leaders = dict(leaders)
         self.costs = np.array([0 if j in leaders else cost for j, cost in enumerate(costs)], float)
         self._gower = 1 / np.array([variable.extent * len(variables) for variable in variables])
@@ -42,18 +44,31 @@ class Space:
 
     def encode(self, table: pd.DataFrame) -> np.ndarray:
         """Points, as rows × variables."""
-        if absent := [name for name in self.columns if name not in table.columns]:
+        given = set(table.columns.tolist())
+        if absent := [name for name in self.columns if name not in given]:
             raise DataError(
                 f"The patient lacks {listing(absent)}. Add each, with an empty value if unknown."
             )
-        return np.column_stack([variable.encode(table) for variable in self.variables])
+        numbers = plain_numbers(table, self._numbers)
+        values = [
+            numbers[v.name].values if v.name in numbers else v.encode(table) for v in self.variables
+        ]
+        return np.array(values).T.copy()
 
     def decode(self, points: np.ndarray) -> pd.DataFrame:
         """The table that a model takes, with the columns in its order."""
         columns: dict[str, Any] = {}
         for variable, values in zip(self.variables, points.T.copy(), strict=True):
             columns |= variable.decode(values)
-        return pd.DataFrame({name: columns[name] for name in self.columns}, copy=False)
+        table = pd.DataFrame(dict(enumerate(columns[name] for name in self.columns)), copy=False)
+        table.columns = self._header.view()  # A user may name one table's header.
+        return table
+
+    def as_floats(self, points: np.ndarray) -> pd.DataFrame:
+        """As `decode`, but a table of numbers alone is all floats, which is quicker to make."""
+        if self._numbers != self.columns:
+            return self.decode(points)
+        return pd.DataFrame(points, columns=self._header)
 
     def to_steps(self, points: Any, at: int | slice = slice(None)) -> Any:
         return points * (self._over[at] / self._times[at])

@@ -3,8 +3,9 @@
 A value is held as one float: the number itself, or a level's position.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -83,7 +84,7 @@ class Variable:
         if self.indicators:
             return {n: (values == i).astype(self.dtype) for i, n in enumerate(self.indicators)}
         if self.levels is None:
-            whole = self.dtype is int and (values == np.rint(values)).all()
+            whole = self.dtype is int and not np.count_nonzero(values != np.rint(values))
             return {self.name: values.astype(int) if whole else values}
         codes = np.fmax(values, -1).astype(int)
         labels = self.levels.array.take(codes, allow_fill=True)
@@ -133,6 +134,37 @@ class SeriesVariable(Variable):
 
 def numbers_in(column: pd.Series) -> np.ndarray:
     return read_column(column, categorical=False).values
+
+
+class Numbers(NamedTuple):
+    """A column of numbers, and whether the table holds them as `int` or as `float`."""
+
+    values: np.ndarray
+    dtype: type
+
+
+def plain_numbers(table: pd.DataFrame, names: Collection[str]) -> dict[str, Numbers]:
+    """Those of the columns that NumPy holds as numbers, read at once: pandas is slow to give each.
+
+    A table with a fault gives none, so that reading them singly names the column.
+    """
+    wanted, columns, dtypes = set(names), table.columns.tolist(), table.dtypes.tolist()
+    places = [
+        at
+        for at, (name, dtype) in enumerate(zip(columns, dtypes, strict=True))
+        if name in wanted and isinstance(dtype, np.dtype) and dtype.kind in "iuf"
+    ]
+    if not places or len(set(columns)) < len(columns):
+        return {}
+    block = (table if len(places) == len(columns) else table.take(places, axis=1)).to_numpy(float)
+    try:
+        values = numbers_in(pd.Series(block.T.ravel(), copy=False)).reshape(len(places), len(table))
+    except DataError:
+        return {}
+    return {
+        columns[at]: Numbers(column, float if dtypes[at].kind == "f" else int)
+        for at, column in zip(places, values, strict=True)
+    }
 
 
 def switched_on(indicators: np.ndarray) -> np.ndarray:

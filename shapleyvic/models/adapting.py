@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from shapleyvic.data.columns import ColumnNames, as_names, pick
 from shapleyvic.data.outcome import Outcome
-from shapleyvic.data.spellings import label_key, match_labels
+from shapleyvic.data.spellings import label_key, label_of, match_labels
 from shapleyvic.errors import DataError
 from shapleyvic.families import learn_outcome
 from shapleyvic.models.absolute_risk import require_follow_up
@@ -84,9 +86,21 @@ def _own_outcome(estimator: object, event: Event) -> Outcome:
     check_fitted(estimator)
     if not hasattr(estimator, "classes_"):
         return Outcome("the model's outcome", "continuous")
-    classes = pd.DataFrame({"the model's classes": estimator.classes_})
     event = getattr(estimator, "event_", None) if event is None else event
-    return learn_outcome(classes, classes.columns[0], "binary", event)
+    if event is None and [label_of(label) for label in estimator.classes_] == ["0", "1"]:
+        return _zero_or_one()
+    return _outcome_of(estimator.classes_, event)
+
+
+def _outcome_of(classes: ArrayLike, event: Event) -> Outcome:
+    name = "the model's classes"
+    return learn_outcome(pd.DataFrame({name: classes}), name, "binary", event)
+
+
+@cache
+def _zero_or_one() -> Outcome:
+    """The usual classes, which take longer to read than a patient takes to score."""
+    return _outcome_of([0, 1], None)
 
 
 def shared_outcome(

@@ -129,3 +129,22 @@ def test_other_units_are_flagged_beside_the_risk(call):
     lines = str(call({**PATIENT, "glucose": 7.8})).splitlines()
     assert any("glucose is 7.8" in line and "units" in line for line in lines[:6])
     assert "units" not in str(call({**PATIENT, "glucose": DATA.glucose.max() + 3}))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "Float64", "float64[pyarrow]", object])
+def test_the_way_numbers_are_stored_changes_no_answer(dtype):
+    patient, stored = DATA.iloc[[3]].assign(bmi=27.3, glucose=160), DATA.astype({"bmi": dtype})
+    rules = {"change": "glucose", "either_way": True}
+    plain = cf.find(MODEL, patient, DATA, 0.2, **rules)
+    found = cf.find(MODEL, patient.astype({"bmi": dtype}), stored, 0.2, **rules)
+    assert found.table["bmi"].tolist() == [27.3]
+    pd.testing.assert_frame_equal(found.table, plain.table)
+    pd.testing.assert_frame_equal(found.scores, plain.scores)
+
+
+def test_a_faulty_column_of_the_data_is_named():
+    rules = {"change": "glucose", "either_way": True}
+    with pytest.raises(sv.DataError, match="'age' holds infinite"):
+        cf.find(MODEL, PATIENT, DATA.assign(age=np.inf), **rules)
+    with pytest.raises(sv.DataError, match="2 columns are named 'age'"):
+        cf.find(MODEL, PATIENT, pd.concat([DATA, DATA["age"]], axis=1), **rules)
