@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 from shapleyvic.metrics.agreement import exact_interval
 from shapleyvic.metrics.estimates import UNDEFINED, Z_95, Estimate, Interval, checked_binary
 from shapleyvic.metrics.links import LOGIT, Link
+from shapleyvic.parallel import serial_blas
 
 
 def brier(y: ArrayLike, risks: ArrayLike, weights: ArrayLike | None = None) -> Estimate:
@@ -16,6 +17,7 @@ def brier(y: ArrayLike, risks: ArrayLike, weights: ArrayLike | None = None) -> E
     return Estimate(score, (errors - score) / counts.sum(), counts)
 
 
+@serial_blas()
 def observed_over_expected(
     y: ArrayLike, risks: ArrayLike, weights: ArrayLike | None = None
 ) -> Interval:
@@ -28,6 +30,7 @@ def observed_over_expected(
     return Interval(*(float(limit * counts.sum() / expected) for limit in rate))
 
 
+@serial_blas()
 def calibration_slope(y: ArrayLike, risks: ArrayLike, weights: ArrayLike | None = None) -> Interval:
     """The logistic slope of the outcome on the risks' logits; under 1, risks are too extreme."""
     events, values, counts = checked_binary(y, risks, weights)

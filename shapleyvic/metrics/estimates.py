@@ -9,6 +9,7 @@ from scipy.special import stdtr, stdtrit
 
 from shapleyvic.data.sample import Sample
 from shapleyvic.errors import DataError
+from shapleyvic.parallel import serial_blas
 
 Z_95 = 1.959963984540054
 
@@ -44,6 +45,7 @@ class Estimate:
         return np.inf if self.sample is None else self.sample.freedom
 
     @property
+    @serial_blas()
     def standard_error(self) -> float:
         if self.sample is not None:
             return float(np.sqrt(self.sample.covariance(self.influence)))

@@ -4,8 +4,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from shapleyvic.metrics.estimates import Estimate, Interval, checked_binary
+from shapleyvic.parallel import serial_blas
 
 
+@serial_blas()
 def delong(y: ArrayLike, scores: ArrayLike, weights: ArrayLike | None = None) -> Estimate:
     """The AUC with DeLong's variance. Pass two of these to `paired_test`."""
     events, values, counts = checked_binary(y, scores, weights)

@@ -6,6 +6,7 @@ from scipy.special import kl_div
 
 from shapleyvic.compiled import jit
 from shapleyvic.metrics.estimates import Estimate, checked, checked_binary
+from shapleyvic.parallel import serial_blas
 
 
 def r_squared(y: ArrayLike, predicted: ArrayLike, weights: ArrayLike | None = None) -> Estimate:
@@ -16,6 +17,7 @@ def r_squared(y: ArrayLike, predicted: ArrayLike, weights: ArrayLike | None = No
     return _explained(errors, spread, counts, np.ptp(outcomes[counts > 0]) > 0)
 
 
+@serial_blas()
 def deviance_explained(
     y: ArrayLike,
     rates: ArrayLike,
@@ -40,6 +42,7 @@ def mcfadden(y: ArrayLike, probabilities: ArrayLike, weights: ArrayLike | None =
     return _explained(errors, spread, counts, shares.max() < 1)
 
 
+@serial_blas()
 def _explained(
     errors: np.ndarray, spread: np.ndarray, counts: np.ndarray, varies: bool | np.bool_
 ) -> Estimate:
@@ -50,6 +53,7 @@ def _explained(
     return Estimate(1 - unexplained, influence, counts, (-np.inf, 1.0))
 
 
+@serial_blas()
 def concordance(
     y: ArrayLike,
     scores: ArrayLike,

@@ -8,6 +8,7 @@ from pytest import approx
 from scipy.special import expit, logit
 from scipy.stats import rankdata
 from sklearn import metrics as peer
+from threadpoolctl import threadpool_limits
 
 from shapleyvic import DataError, metrics
 from shapleyvic.data.sample import Sample
@@ -182,3 +183,18 @@ def test_undefined_metrics_are_nan():
 def test_bad_input_is_refused(y, scores, message):
     with pytest.raises(DataError, match=message):
         metrics.auc(y, scores)
+
+
+def test_the_number_of_threads_changes_no_digit():
+    rng = np.random.default_rng(0)
+    risks, weights = rng.random((2, 50_000))
+    y = 1 * (rng.random(len(risks)) < risks)
+    estimates = ["delong", "brier", "r_squared", "deviance_explained", "concordance"]
+    intervals = ["auc_interval", "observed_over_expected", "calibration_slope"]
+
+    def on(threads):
+        with threadpool_limits(threads, "blas"):
+            found = [getattr(metrics, name)(y, risks, weights).interval() for name in estimates]
+            return found + [getattr(metrics, name)(y, risks, weights) for name in intervals]
+
+    assert on(2) == on(1)
