@@ -170,8 +170,9 @@ def _likely_types(rows: list[list[str]], width: int, mark: str | None) -> dict[s
 def _without_spaces_before_quotes(body: pa.Buffer, separator: str) -> pa.Buffer:
     """Arrow takes a quote for one only at the very start of a cell."""
     edge = re.escape(separator) + r"\r\n"
-    quoted_cell = rf'(?<![^{edge}]) *("[^"]*(?:""[^"]*)*") *(?![^{edge}])'
-    return _arrows_own(re.sub(quoted_cell.encode(), rb"\1", bytes(body)))
+    quoted_cell = rf'([{edge}]) *+("[^"]*+(?:""[^"]*+)*") *+(?![^{edge}])'
+    # Splitting keeps the two groups, and is much faster than replacing with them.
+    return _arrows_own(b"".join(re.split(quoted_cell.encode(), b"\n" + body)))[1:]
 
 
 def _with_codes(

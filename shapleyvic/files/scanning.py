@@ -18,7 +18,7 @@ def is_ascii(content: pa.Buffer) -> bool:
 
 def holds(content: pa.Buffer, character: str) -> bool:
     """Whether a character occurs."""
-    return any((block == ord(character)).any() for block in _blocks(content))
+    return any(character.encode() in block.tobytes() for block in _blocks(content))
 
 
 def count(content: pa.Buffer, character: str) -> int:
