@@ -15,6 +15,7 @@ from shapleyvic.counterfactuals.results import (
     DISCLAIMER,
     Counterfactuals,
     value_notes,
+    way_notes,
     with_changes,
 )
 from shapleyvic.counterfactuals.risk_model import RiskModel
@@ -135,6 +136,7 @@ def _side_by_side(
         mine = slice(ends[i], ends[i + 1])
         reason = finding.reason or (None if ends[i + 1] > ends[i] else _why_none(finding, target))
         about_values = [] if risk_model.why_no_risk else value_notes(region)
+        about_values += way_notes(region, points[mine])
         results.append(
             Counterfactuals(
                 table if len(areas) == 1 else table[mine].reset_index(drop=True),

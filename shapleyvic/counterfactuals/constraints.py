@@ -73,10 +73,15 @@ def regions(
             raise DataError(f"{variable.name!r} is a series, and is held still. Drop its rules.")
         if variable.is_flag or variable.is_stratum or is_series:
             free[:, j] = False
-    unstarted = free & _would_start(space, patients) & _undirected(space, place, rules)
+    undirected = _undirected(space, place, rules)
+    unstarted = free & _would_start(space, patients) & undirected
     free &= ~unstarted
 
     directed = np.array([name in directions for name in space.names])
+    unguided = free & undirected
+    for j, variable in enumerate(space.variables):
+        if undirected[j] and (bound := bounds.get(variable.name)) is not None:
+            unguided[:, space.leaders.get(j, j)] &= ~_is_one_sided(variable, bound, patients[:, j])
     for j, leader in space.leaders.items():
         # The leader goes no farther than keeps its follower within bounds.
         free[:, leader] &= free[:, j] & (patients[:, j] > 0) & (patients[:, leader] > 0)
@@ -84,6 +89,7 @@ def regions(
         lower[:, leader] = np.fmax(lower[:, leader], lower[:, j] * ratio)
         upper[:, leader] = np.fmin(upper[:, leader], upper[:, j] * ratio)
         free[:, j], directed[leader] = False, directed[leader] | directed[j]
+        unguided[:, j] = False
 
     ordinary = space.to_steps(np.array([v.high - v.low for v in space.variables], float))
     least = np.maximum(np.floor(_LEAST_CHANGE * ordinary), 1)
@@ -102,7 +108,7 @@ def regions(
         notes = checked_values(space.variables, own)
         if names := [space.names[j] for j in np.flatnonzero(unstarted[i])]:
             notes += (Note("not started", _NOT_STARTED, names=Names.of(names)),)
-        found.append(Region(space, own, *limits, choices, directed, notes).tidied())
+        found.append(Region(space, own, *limits, choices, directed, unguided[i], notes).tidied())
     return found
 
 
@@ -191,8 +197,8 @@ def _is_down(variable: Variable, direction: object) -> bool:
     return direction == "down"
 
 
-def _interval(variable: Variable, bound: Bound, own: np.ndarray) -> tuple[Any, Any]:
-    """A number's bounds for each patient, from a pair of ends or a percentage either way."""
+def _pair(variable: Variable, bound: Bound) -> Sequence[End] | np.ndarray:
+    """A number's two ends, from a pair of them or a percentage either way."""
     if isinstance(bound, str) and (match := _PERCENT.fullmatch(bound)):
         sign, size = match.groups()
         bound = ("0%" if sign == "+" else f"-{size}%", "0%" if sign == "-" else f"+{size}%")
@@ -201,8 +207,28 @@ def _interval(variable: Variable, bound: Bound, own: np.ndarray) -> tuple[Any, A
             f"The bounds of {variable.name!r} must be a pair such as (18.5, None) or "
             f"('-10%', '+5%'), or a percentage such as '10%'; not {bound!r}."
         )
-    low, high = (_end(variable, end, own) for end in bound)
-    alike = isinstance(bound[0], str) == isinstance(bound[1], str)
+    return bound
+
+
+def _is_one_sided(variable: Variable, bound: Bound, own: np.ndarray) -> np.ndarray:
+    """For each patient, whether the user's own ends leave one way to go, as "-10%" does."""
+    low, high = (_end(variable, end, own) for end in _pair(variable, bound))
+    return (own <= (-np.inf if low is None else low)) | (own >= (np.inf if high is None else high))
+
+
+def _interval(variable: Variable, bound: Bound, own: np.ndarray) -> tuple[Any, Any]:
+    """A number's bounds for each patient."""
+
+    def narrowed(end: End) -> Any:
+        value = _end(variable, end, own)
+        if not isinstance(end, str):
+            return value
+        # A percentage narrows the ordinary range. It leads no farther outside than the patient is.
+        return np.clip(value, np.fmin(variable.low, own), np.fmax(variable.high, own))
+
+    first, second = _pair(variable, bound)
+    low, high = narrowed(first), narrowed(second)
+    alike = isinstance(first, str) == isinstance(second, str)
     if low is not None and high is not None and alike and np.count_nonzero(low > high):
         raise _reversed(variable)
     if low is None:
@@ -221,9 +247,7 @@ def _end(variable: Variable, end: End, own: np.ndarray) -> Any:
     if end is None:
         return None
     if isinstance(end, str) and (match := _PERCENT.fullmatch(end)) and match[1] in (None, "+", "-"):
-        moved = own + np.abs(own) * float(match[2]) / (-100 if match[1] == "-" else 100)
-        # A percentage narrows the ordinary range. It leads no farther outside than the patient is.
-        return np.clip(moved, np.fmin(variable.low, own), np.fmax(variable.high, own))
+        return own + np.abs(own) * float(match[2]) / (-100 if match[1] == "-" else 100)
     if isinstance(end, int | float | np.number) and not np.isnan(end):
         return float(end)
     raise DataError(

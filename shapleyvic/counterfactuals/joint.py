@@ -21,6 +21,7 @@ from shapleyvic.counterfactuals.results import (
     notes_in_words,
     range_in_words,
     value_notes,
+    way_notes,
     with_changes,
 )
 from shapleyvic.counterfactuals.rules import Rules
@@ -194,6 +195,7 @@ def find_jointly(
         joint_model.names,
     )
     points = region.space.with_followers(points, region.own)
+    about_values = value_notes(allowed) + way_notes(allowed, points)
     return Tradeoffs(
         with_changes(patient, np.zeros(len(points), dtype=int), joint_model.space, points),
         pd.DataFrame(risks, columns=joint_model.names),
@@ -204,7 +206,7 @@ def find_jointly(
         joint_model.risk_range(),
         comparison,
         history,
-        (*joint_model.notes, *unsupported, *value_notes(allowed), DISCLAIMER),
+        (*joint_model.notes, *unsupported, *about_values, DISCLAIMER),
         region,
         points,
     )

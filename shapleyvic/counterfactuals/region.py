@@ -15,7 +15,8 @@ class Region:
 
     A variable in `choices` moves only to one of those values. Any other moves to a whole step, and
     at least as far as `below` or `above`. The user gave the direction of those that are `directed`.
-    `notes` are about the patient's own values.
+    Of those that are `unguided`, no rule says which way is good. `notes` are about the patient's
+    own values.
     """
 
     space: Space
@@ -27,6 +28,7 @@ class Region:
     above: np.ndarray
     choices: dict[int, np.ndarray]
     directed: np.ndarray
+    unguided: np.ndarray
     notes: tuple[Note, ...]
 
     def tidied(self) -> "Region":

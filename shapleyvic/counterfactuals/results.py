@@ -22,6 +22,10 @@ DISCLAIMER = Note(
     "disclaimer",
     "This describes the model. It is not medical advice, and not a claim about causes.",
 )
+_WAY_CHOSEN = (
+    "The model chose which way to change {names}, and a model can favour harm, such as gaining "
+    "weight or drinking more. Give each its direction."
+)
 _TITLE_WIDTH = 60  # characters
 _VALUE_NOTES = {
     "unknown": "Not known, and so left alone: {names}. Each risk is a mean over the values of "
@@ -118,8 +122,8 @@ def range_in_words(low: float, high: float) -> str:
 
 
 def notes_in_words(notes: tuple[Note, ...]) -> tuple[list[str], list[str]]:
-    """The lines that stand beside the risk, as they put it in doubt, and those that come last."""
-    beside = [note for note in notes if note.kind == "far outside"]
+    """The lines that stand beside the risk, as they cast doubt, and those that come last."""
+    beside = [note for note in notes if note.kind in ("far outside", "way chosen")]
     return [f"Warning: {x}" for x in beside], [f"Note: {x}" for x in notes if x not in beside]
 
 
@@ -138,6 +142,13 @@ def value_notes(region: Region) -> list[Note]:
             continue
         found.setdefault(kind, []).append(variable.name)
     return [Note(kind, _VALUE_NOTES[kind], names=Names.of(names)) for kind, names in found.items()]
+
+
+def way_notes(region: Region, points: np.ndarray) -> list[Note]:
+    """Name the variables that these rows change in a direction that only the model vouches for."""
+    chosen = np.flatnonzero(region.unguided & region.changed(points).any(axis=0))
+    names = [region.space.names[j] for j in chosen]
+    return [Note("way chosen", _WAY_CHOSEN, names=Names.of(names))] if names else []
 
 
 def list_changes(region: Region, points: np.ndarray) -> pd.DataFrame:

@@ -303,3 +303,68 @@ def test_nobody_is_told_to_drink_unless_the_direction_is_left_to_the_model(searc
     assert "take something up" in str(cf.find(model, patient, data, 0.4, fixed=[]))
     assert some in drinks(directions={"drinks": {none: some} if isinstance(none, str) else "up"})
     assert some in drinks(either_way=True)
+
+
+def frail_cohort(n=3000):
+    """The frail are thin, so every good model favours gaining weight."""
+    rng = np.random.default_rng(0)
+    frailty, sbp = rng.normal(size=n), rng.normal(135, 15, n).round()
+    weight = (75 - 8 * frailty + rng.normal(0, 6, n)).round()
+    y = 1 * (rng.logistic(size=n) < 1.5 * frailty + 0.04 * (sbp - 135))
+    return pd.DataFrame({"weight": weight, "bmi": (weight / 2.9).round(1), "sbp": sbp, "y": y})
+
+
+FRAIL = frail_cohort()
+FRAIL_MODEL = sv.fit_regression(FRAIL, "y", ["weight", "sbp"])
+THIN = {"weight": 70, "bmi": 24.1, "sbp": 150}
+
+
+def chosen_ways(found):
+    return [str(note) for note in found.notes if note.kind == "way chosen"]
+
+
+def test_a_way_that_the_model_chose_is_named_above_the_answers():
+    rules = {"change": ["weight", "sbp"], "directions": {"sbp": "down"}}
+    found = cf.find(FRAIL_MODEL, THIN, FRAIL, 0.4, **rules)
+    assert found.table["weight"].max() > 70
+    warning = str(found).splitlines()[1]
+    assert warning.startswith("Warning: The model chose which way to change 'weight', and")
+    diseases = {"y": cf.Disease(FRAIL_MODEL, FRAIL)}
+    joint = cf.find_jointly(diseases, THIN, population=20, generations=2, **rules)
+    assert joint.recommendation["weight"] > 70
+    assert warning in str(joint).splitlines()
+
+
+@pytest.mark.parametrize(
+    ("rules", "is_warned"),
+    [
+        ({}, True),
+        ({"bounds": {"weight": "30%"}}, True),
+        ({"bounds": {"weight": (60, None)}}, True),
+        ({"together": ["weight", "bmi"]}, True),
+        ({"bounds": {"weight": "+30%"}}, False),
+        ({"bounds": {"weight": (72, None)}}, False),
+        ({"directions": {"weight": "up"}}, False),
+        ({"together": ["weight", "bmi"], "directions": {"bmi": "up"}}, False),
+        ({"together": ["weight", "bmi"], "bounds": {"bmi": "+30%"}}, False),
+        ({"either_way": "weight"}, False),
+    ],
+)
+def test_only_a_rule_that_says_which_way_lifts_the_warning(rules, is_warned):
+    model = LogisticRegression(max_iter=1000).fit(FRAIL.drop(columns="y"), FRAIL.y)
+    found = cf.find(model, THIN, FRAIL, 0.6, change="weight", **rules)
+    assert found.table.at[0, "weight"] > 70
+    assert bool(chosen_ways(found)) == is_warned
+
+
+@pytest.mark.parametrize("bound", [(None, 120), "80%"])
+def test_the_end_of_the_ordinary_range_is_no_direction(bound):
+    patient = THIN | {"weight": FRAIL.weight.quantile(0.005).round()}
+    found = cf.find(FRAIL_MODEL, patient, FRAIL, 0.8, change="weight", bounds={"weight": bound})
+    assert chosen_ways(found)
+
+
+def test_a_patient_who_need_not_change_gets_no_warning():
+    patients = pd.DataFrame([THIN, THIN | {"weight": 95}])
+    thin, heavy = cf.find_each(FRAIL_MODEL, patients, FRAIL, 0.5, change="weight")
+    assert chosen_ways(thin) and not chosen_ways(heavy)

@@ -133,7 +133,7 @@ def test_other_units_are_flagged_beside_the_risk(call):
 
 @pytest.mark.parametrize("dtype", ["float32", "Float64", "float64[pyarrow]", object])
 def test_the_way_numbers_are_stored_changes_no_answer(dtype):
-    patient, stored = DATA.iloc[[3]].assign(bmi=27.3, glucose=160), DATA.astype({"bmi": dtype})
+    patient, stored = pd.DataFrame([PATIENT | {"bmi": 27.3}]), DATA.astype({"bmi": dtype})
     rules = {"change": "glucose", "either_way": True}
     plain = cf.find(MODEL, patient, DATA, 0.2, **rules)
     found = cf.find(MODEL, patient.astype({"bmi": dtype}), stored, 0.2, **rules)
