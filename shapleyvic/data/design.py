@@ -111,7 +111,6 @@ class Design:
         """
         about = self.sample.columns()
         del about["positions"]
-        frequencies = about.pop("frequencies")  # a row that counts twice is as two rows
         groups = [about.pop(name) for name in ("baselines", "strata", "clusters") if name in about]
         terms = [at for name in sorted(self.variables) for at in self.columns_of([name])]
         rng, slopes = np.random.default_rng(0), np.empty(len(terms))
@@ -120,7 +119,7 @@ class Design:
         for values in about.values():
             key += rng.standard_normal() / (np.abs(values).max() or 1) * values
         for codes in map(_as_first_met, groups):  # a group is known by its rows, not by its code
-            key += np.sin(np.bincount(codes, frequencies * np.sin(key)))[codes]
+            key += np.sin(np.bincount(codes, np.sin(key)))[codes]
         rows = self.take(np.argsort(key))
         if rows.sample.clusters is None:
             return rows
@@ -130,6 +129,10 @@ class Design:
     def collapse(self) -> "Design":
         """Merge identical rows into frequencies, which makes tables of flags and factors tiny."""
         return self._merged(self._twins)
+
+    def collapse_by(self, columns: Iterable[np.ndarray]) -> "Design":
+        """As `collapse`, by the columns that `x` was made from. A far outlier blurs `x` itself."""
+        return self._merged(self._twins_in(columns))
 
     def summed(self) -> "Design":
         """Merge identical rows even across clusters, strata and survey weights.
@@ -155,10 +158,13 @@ class Design:
 
     @cached_property
     def _twins(self) -> np.ndarray:
+        return self._twins_in(self.x.T)
+
+    def _twins_in(self, columns: Iterable[np.ndarray]) -> np.ndarray:
         """A number for each row that identical ones share, from 0 in order of appearance."""
         about = self.sample.columns()
         del about["positions"], about["frequencies"]
-        return _as_first_met(_row_hashes([*about.values(), *self.x.T]))
+        return _as_first_met(_row_hashes([*about.values(), *columns]))
 
 
 def _as_first_met(values: np.ndarray) -> np.ndarray:

@@ -113,7 +113,7 @@ def _start(encoder: Encoder, design: Design, columns: Mapping[str, Column]) -> S
     if design.n_events is not None:
         rarer = min(design.n_events, design.n_rows - design.n_events) or design.n_rows
         most = max(most, _FEWEST_EVENTS * design.n_rows // rarer)
-    rows = rows.in_order_of_content().collapse()
+    rows = rows.collapse_by(each.values for each in columns.values()).in_order_of_content()
     if len(rows.y) > most:
         rows = _drawn(rows, most)
     if rows.time is not None:  # A partial likelihood would otherwise sort them for every fit.
