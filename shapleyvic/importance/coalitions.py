@@ -46,6 +46,10 @@ class Game(ABC):
         """Ways to play the game on a grid with wider cells, the cheapest first."""
         return iter(())
 
+    def sketch(self) -> "Shortcut | None":
+        """A way to play a much cheaper game that rises and falls with this one, if any."""
+        return None
+
     @property
     def n_variables(self) -> int:
         return len(self.starts) - 1
@@ -60,6 +64,8 @@ class Game(ABC):
         return np.add.reduceat(products * self.column_variances, self.starts[:-1], axis=-1)
 
 
+# Makes the game of any (models, parameters).
+LayOut = Callable[[np.ndarray], Game]
 # Makes a cheaper game of a game, or of another with the same rows.
 Shortcut = Callable[[Game], Game]
 

@@ -20,7 +20,8 @@ from shapleyvic.families import likelihood_of
 from shapleyvic.families.cox import PartialLikelihood
 from shapleyvic.families.likelihood import Likelihood
 from shapleyvic.importance.calibration import calibrated
-from shapleyvic.importance.coalitions import Game
+from shapleyvic.importance.coalitions import Game, LayOut
+from shapleyvic.importance.fits import first_count
 from shapleyvic.importance.matched_rows import MatchedRows
 from shapleyvic.importance.polynomial import draw_coalitions, fit_values
 from shapleyvic.importance.precision import (
@@ -31,10 +32,9 @@ from shapleyvic.importance.precision import (
     value_ranges,
 )
 from shapleyvic.importance.products import likely_products
-from shapleyvic.importance.refining import first_count
 from shapleyvic.importance.score_path import ScorePath
 from shapleyvic.importance.shapley import shapley_values
-from shapleyvic.importance.stages import LayOut, staged_values
+from shapleyvic.importance.stages import staged_values
 from shapleyvic.importance.trial_models import trial_models
 from shapleyvic.importance.walks import exact_coalitions, worths
 
@@ -52,7 +52,7 @@ _MORE_COALITIONS = 3  # times as many, if the mean model's first leave too much 
 _VARIABLES_IN_A_STEP = 25  # among this many, reaching a random coalition doubles its cost
 _FARTHEST = 3  # SDs
 _TINY = 1e-100  # a variable may have one value in all models
-_STREAM = 99  # apart from those of `refining.py`
+_STREAM = 99  # apart from those of `fits.py`
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,10 +142,6 @@ class _Trial:
         self._path = ScorePath(rows.likelihood, self._models[0])
         slopes = params[:, -rows.explained.n_slopes :]
         self._thinning = cache(lambda design: Thinning(design, slopes))
-        drawn = draw_coalitions(n, _MORE_COALITIONS * first_count(n), seed, _STREAM)
-        one_by_one = np.arange(n) < np.arange(n + 1)[:, None]
-        self._coalitions = {"path": one_by_one, "few": drawn[: 1 + first_count(n)], "more": drawn}
-        self._coalitions["full"] = drawn[:1]
         self._thinned = {self._n_rows: rows}
         self._smooth = {self._n_rows: self._path.smooth_values(self._models)}
         self._worths: dict[tuple[int, str, str], np.ndarray] = {}
@@ -155,7 +151,12 @@ class _Trial:
         # Places among the models, each after the mean model.
         groups = {"mean": checked[:0], "tried": self._tried, "checked": checked}
         self._groups = {name: np.append(0, 1 + each) for name, each in groups.items()}
-        self._products = likely_products(self._game(first_size, "tried").strengths)
+        self._noise = self._game(first_size, "tried").strengths
+        self._products = likely_products(self._noise)
+        drawn = draw_coalitions(self._noise, _MORE_COALITIONS * first_count(n), seed, _STREAM)
+        one_by_one = np.arange(n) < np.arange(n + 1)[:, None]
+        self._coalitions = {"path": one_by_one, "few": drawn[: 1 + first_count(n)], "more": drawn}
+        self._coalitions["full"] = drawn[:1]
 
     def thinned(self, size: int) -> Rows:
         if size not in self._thinned:
@@ -236,7 +237,7 @@ class _Trial:
         known = (self._smooth_values(more) - self._smooth_values(fewer))[self._groups[group]]
         if which == "path":
             return Values(np.diff(added) - known, 0 * known)
-        fitted = fit_values(self._coalitions[which], added, self._products)
+        fitted = fit_values(self._coalitions[which], added, self._products, self._noise)
         return Values(fitted.values - known, fitted.variances)
 
     def _game(self, size: int, group: str) -> Game:

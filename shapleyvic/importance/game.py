@@ -20,6 +20,7 @@ from shapleyvic.importance.layout import Layout
 from shapleyvic.importance.moment_kernel import nodes_for
 from shapleyvic.importance.offsets import Offsets
 from shapleyvic.importance.parts import parts_for
+from shapleyvic.importance.sketch import Sketcher, can_be_sketched
 
 # The width of a cell and the floor for a trusted mean, by (logit link?, exact?). The error falls
 # with the fourth power of the width. Normal and Cox tails are steeper than the logistic one.
@@ -59,6 +60,11 @@ class GridGame(Game):
     def coarser_grids(self) -> Iterator[Shortcut]:
         if not self.exact and len(self.layout.source) <= _MOST_ROWS_TO_COARSEN:
             yield from (partial(_coarsened, factor) for factor in _COARSENESS)
+
+    def sketch(self) -> Shortcut | None:
+        if self.exact or not can_be_sketched(self.layout):
+            return None
+        return partial(_sketched, Sketcher(self.layout, self.link, self.slopes))
 
     @property
     def starts(self) -> np.ndarray:
@@ -103,6 +109,11 @@ class GridGame(Game):
 def _coarsened(factor: float, game: Game) -> GridGame:
     assert isinstance(game, GridGame)
     return replace(game, coarseness=factor)
+
+
+def _sketched(sketcher: Sketcher, game: Game) -> Game:
+    assert isinstance(game, GridGame)
+    return sketcher(game.slopes, game.cuts, game.offsets)
 
 
 class GridGames:

@@ -1,6 +1,5 @@
 """Every model's Shapley values on the explanation rows, before any pooling."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
@@ -21,14 +20,14 @@ from shapleyvic.families.family import Loss
 from shapleyvic.findings.protocol import Measurement
 from shapleyvic.importance.class_values import class_values
 from shapleyvic.importance.closed_form import linear_values
-from shapleyvic.importance.coalitions import Game
+from shapleyvic.importance.coalitions import LayOut
 from shapleyvic.importance.count_game import CountGame
 from shapleyvic.importance.fewer_rows import Rows, on_fewer_rows
 from shapleyvic.importance.game import GridGames
 from shapleyvic.importance.pooling import reference_errors
-from shapleyvic.importance.precision import Values, relative_errors
+from shapleyvic.importance.precision import Values, relative_errors, widening
 from shapleyvic.models.imputation import completed
-from shapleyvic.notes import Note
+from shapleyvic.notes import Names, Note
 from shapleyvic.parallel import part, serial_blas
 
 
@@ -96,6 +95,10 @@ def measure_values(ensemble: Ensemble, asked: Measuring, data: TableLike | None)
     if error > tolerance:
         stopped = "The Monte Carlo error stopped at {error:.2%}, above the tolerance."
         notes.append(Note("imprecise", stopped, error=error))
+    elif tolerance and (wider := widening(found, tolerance)).any():
+        text = "Monte Carlo error widens the range over models of {name} by about {share:.0%}."
+        name = Names.of(design.variables[wider.argmax()])
+        notes.append(Note("imprecise", text, name=name, share=float(wider.max())))
 
     def labelled(array: np.ndarray) -> pd.DataFrame:
         variables = pd.Index(design.variables, name="variable")
@@ -169,7 +172,7 @@ def _values(
     if loss is Loss.SOFTMAX:
         return class_values(rows.summed(), params, tolerance, seed, with_row_sd)
 
-    def games_on(some: Rows) -> Callable[[np.ndarray], Game]:
+    def games_on(some: Rows) -> LayOut:
         if loss is Loss.POISSON:
             return CountGame.of(some.explained, params).with_models
         return GridGames(some.explained, params, tolerance < 1e-3, some.baseline)

@@ -14,7 +14,6 @@ all models at once: the *shared* error.
 Few variables need more than the first permutation. Those that do get further samples of their own.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
 from math import ceil, sqrt
@@ -23,8 +22,8 @@ from operator import add
 import numpy as np
 
 from shapleyvic import parallel
-from shapleyvic.importance.coalitions import Game
-from shapleyvic.importance.precision import Values, excess, relative_errors, value_ranges
+from shapleyvic.importance.coalitions import LayOut
+from shapleyvic.importance.precision import Estimate, excess, relative_errors, value_ranges
 from shapleyvic.importance.walks import Scheme, contributions, flips
 
 _LEAST_STREAMS = 16  # the shared error is estimated between streams, here on 15 degrees of freedom
@@ -88,9 +87,7 @@ class Permutations:
     Its `game` holds one copy of the mean model for each stream, and then the models.
     """
 
-    def __init__(
-        self, lay_out: Callable[[np.ndarray], Game], params: np.ndarray, seed: int
-    ) -> None:
+    def __init__(self, lay_out: LayOut, params: np.ndarray, seed: int) -> None:
         # The shared error falls with the streams and their cost rises, so they grow as a root.
         n_streams = ceil(max(_LEAST_STREAMS, 2 * sqrt(len(params))))
         self.n_models, self.n_streams = len(params), n_streams
@@ -133,31 +130,29 @@ class Permutations:
 
     def excess(self, tolerance: float) -> np.ndarray:
         """Each variable's variance over what is allowed, in the models whose variance is known."""
-        of_all, of_pilot = (
-            excess(*self._scaled(sums), tolerance, self.n_streams)
-            for sums in (self.sums, self._pilot)
-        )
+        of_all, of_pilot = (excess(self._scaled(x), tolerance) for x in (self.sums, self._pilot))
         return np.where(self.taken > 1, of_all, of_pilot)
 
-    def found(self) -> tuple[Values, np.ndarray]:
-        """The values, and the part of their variances that all models share.
-
-        Where there is one sample, all models are taken to be as noisy as the pilot's.
-        """
-        (own, shared), (pilot, pilot_shared) = self._scaled(self.sums), self._scaled(self._pilot)
+    def found(self) -> Estimate:
+        """Where there is one sample, all models are taken to be as noisy as the pilot's."""
+        own, pilot = self._scaled(self.sums), self._scaled(self._pilot)
         ranges, is_known = value_ranges(own.values), self.taken > 1
         variances, shared = (
             np.where(is_known, known, np.outer(ranges, relative_errors(pilot.values, some)) ** 2)
-            for known, some in ((own.variances, pilot.variances), (shared, pilot_shared))
+            for known, some in ((own.variances, pilot.variances), (own.shared, pilot.shared))
         )
-        found = Values(own.values * self._has_effect, variances * self._has_effect)
-        return found.summing_to(self._gains), shared
+        found = self._estimate(own.values, variances, shared).times(self._has_effect)
+        return found.summing_to(self._gains)
 
-    def _scaled(self, sums: Sums) -> tuple[Values, np.ndarray]:
+    def _scaled(self, sums: Sums) -> Estimate:
         """The first models' values, with the variances that some `sums` imply for them."""
         times = sums.counts / self.taken
         values = self.sums.values[: len(times)]
-        return Values(values, times * sums.variance), times * sums.shared_variance
+        return self._estimate(values, times * sums.variance, times * sums.shared_variance)
+
+    def _estimate(self, values: np.ndarray, variances: np.ndarray, shared: np.ndarray) -> Estimate:
+        scatter = variances / sqrt(min(self.n_streams, len(values)))
+        return Estimate(values, variances, shared=shared, scatter=scatter)
 
     def sample(
         self, permutations: range, n_models: int | None = None, per_row: bool = False

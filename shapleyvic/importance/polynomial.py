@@ -15,6 +15,8 @@ from scipy.linalg import cholesky, solve_triangular
 from scipy.linalg.blas import dtrmm
 from scipy.special import comb
 
+from shapleyvic.importance.products import noisiest_first
+
 _SEED_KEY = 4  # sets the coalitions apart from the other random numbers of the same seed
 _GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples leave the most even gaps, however many are taken
 _EVENED = 10  # variables; even thousands of coalitions cannot hold the patterns of more
@@ -22,20 +24,19 @@ _COALITIONS_PER_PRODUCT = 5  # with fewer, fitting a term adds more noise than i
 _LEAST_COALITIONS_FOR_SIZES = 8  # for each variable, before it gets a term for the size
 _FULL_WEIGHT = 1e4  # times all other weights, so that the values sum to the full coalition's worth
 _LEAST_MISREAD = 1e-3  # of a term's values; the ridge alone moves them by less
+_GAMES_COMPARED = 12
 _RIDGE = 1e-12  # among few variables, some terms are sums of others
 
 
-def draw_coalitions(
-    n_variables: int, count: int, seed: int, stream: int, noise: np.ndarray | None = None
-) -> np.ndarray:
+def draw_coalitions(noise: np.ndarray, count: int, seed: int, stream: int) -> np.ndarray:
     """(coalitions, variables): the full one, and then `count` more, all sizes being equally likely.
 
     None is repeated, nor is the complement of another, and a larger `count` only adds to them.
     Each pattern of the variables with most `noise` comes up about as often as it should. One that
     was left out by chance would be guessed, and no residual would show the error.
     """
+    n_variables, order = len(noise), noisiest_first(noise)
     count, n_draws = min(count, 2 ** (n_variables - 1) - 1), count
-    order = _noisiest_first(n_variables, noise)
     while True:
         n_draws *= 2
         rng = np.random.default_rng([seed, _SEED_KEY, stream])
@@ -48,10 +49,6 @@ def draw_coalitions(
         members = members[members.any(axis=1)]
         if len(members) >= count:
             return np.vstack([np.ones(n_variables, dtype=bool), members[:count]])
-
-
-def _noisiest_first(n_variables: int, noise: np.ndarray | None) -> np.ndarray:
-    return np.arange(n_variables) if noise is None else np.argsort(-noise, kind="stable")
 
 
 def _from_urn(evenly: np.ndarray, randomly: np.ndarray) -> np.ndarray:
@@ -73,20 +70,22 @@ def _from_urn(evenly: np.ndarray, randomly: np.ndarray) -> np.ndarray:
 class Fitted:
     """(games, variables) values and their variances.
 
-    The values move by `loadings` (games, 1) times any change in the similar game's.
+    The values move by `loadings` (games, 1) times any change in the similar game's. `likeness`
+    is, for each variable, the mean squared correlation between two games' errors.
     """
 
     values: np.ndarray
     variances: np.ndarray
     loadings: np.ndarray
+    likeness: np.ndarray
 
 
 def fit_values(
     members: np.ndarray,
     worths: np.ndarray,
     products: np.ndarray,
+    noise: np.ndarray,
     similar: tuple[np.ndarray, np.ndarray] | None = None,
-    noise: np.ndarray | None = None,
 ) -> Fitted:
     """The values of games with these (games, coalitions) `worths`, on `draw_coalitions`.
 
@@ -108,8 +107,9 @@ def fit_values(
     # The jackknife: each residual as it would be, had the fit not seen its coalition.
     leverages = np.einsum("ct,ct->c", axes, axes)
     residuals = (worths - along_axes @ axes.T) / (1 - leverages).clip(1e-10)
-    evened = members[:, _noisiest_first(members.shape[1], noise)[:_EVENED]]
-    variances = _scatter(residuals * np.sqrt(unseen), axes @ to_values, evened)
+    evened = members[:, noisiest_first(noise)[:_EVENED]]
+    residuals, influences = residuals * np.sqrt(unseen), axes @ to_values
+    variances, likeness = _scatter(residuals, influences, evened), _likeness(residuals, influences)
     # Were the residuals mere noise, the jackknife would overstate by all of this factor.
     variances *= np.sqrt(max(1 - leverages.mean(), 0))
     # Terms that these coalitions cannot tell apart may still differ in their values.
@@ -117,7 +117,7 @@ def fit_values(
     if np.abs(misread).max() > _LEAST_MISREAD:
         variances += (along_axes @ inverse) ** 2 @ misread**2
     loadings = along_axes @ inverse[:, -1:] * (similar is not None)
-    return Fitted(along_axes @ to_values, variances, loadings)
+    return Fitted(along_axes @ to_values, variances, loadings, likeness)
 
 
 def _scatter(residuals: np.ndarray, influences: np.ndarray, evened: np.ndarray) -> np.ndarray:
@@ -126,6 +126,16 @@ def _scatter(residuals: np.ndarray, influences: np.ndarray, evened: np.ndarray) 
     residuals, influences = residuals.take(order, axis=1), influences[order]
     alike = (residuals[:, 1:] * residuals[:, :-1]) @ (influences[1:] * influences[:-1])
     return residuals**2 @ influences**2 - alike
+
+
+def _likeness(residuals: np.ndarray, influences: np.ndarray) -> np.ndarray:
+    """From the first few games, each with the next; 1 if they are too few to tell."""
+    if len(residuals) < _GAMES_COMPARED:
+        return np.ones(influences.shape[1])
+    some, squares = residuals[:_GAMES_COMPARED], influences**2
+    variances = some**2 @ squares + np.finfo(float).tiny
+    covariances = (some[1:] * some[:-1]) @ squares
+    return (covariances / variances[1:] * (covariances / variances[:-1])).mean(axis=0)
 
 
 def _terms(members: np.ndarray, products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

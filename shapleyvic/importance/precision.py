@@ -1,7 +1,8 @@
 """Values with their Monte Carlo error, and the test of whether it is small enough."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import sqrt
+from typing import Self
 
 import numpy as np
 
@@ -20,6 +21,7 @@ _LEAST_MODELS_FOR_SPREAD = 20  # with fewer, their variance is uncertain by a th
 _LEAST_SPREAD = 0.25
 # Noise of a fifth of the default tolerance is one pixel in a thousand, however narrow the interval.
 _UNSEEN = 5
+_FAR_OVER = 2.5  # times the harmless noise; a sample of rows and a coarser grid may add some
 _TINY = 1e-300  # values may have no noise at all
 
 
@@ -39,12 +41,39 @@ class Values:
         further = np.outer(value_ranges(self.values), relative) ** 2
         return Values(self.values, self.variances + further, self.row_sd)
 
-    def summing_to(self, gains: np.ndarray) -> "Values":
+    def summing_to(self, gains: np.ndarray) -> Self:
         """With each model's gain, (models, 1), made up by the noisiest variables."""
         noise = relative_errors(self.values, self.variances) ** 2 * (self.variances > 0) + _TINY
         shortfall = gains - self.values.sum(axis=1, keepdims=True)
-        return Values(
-            self.values + shortfall * (noise / noise.sum(axis=1)[:, None]), self.variances
+        return replace(self, values=self.values + shortfall * (noise / noise.sum(axis=1)[:, None]))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Estimate(Values):
+    """Values from streams of coalitions, with what decides how far one run's error may stray.
+
+    `shared` is the part of the variances that is common to all models. `scatter` is the variances
+    over the root of the number of independent errors that the models have between them.
+    """
+
+    shared: np.ndarray
+    scatter: np.ndarray
+
+    def __add__(self, other: "Estimate") -> "Estimate":
+        """The sum of two independent estimates."""
+        return Estimate(
+            self.values + other.values,
+            self.variances + other.variances,
+            shared=self.shared + other.shared,
+            scatter=self.scatter + other.scatter,
+        )
+
+    def times(self, factors: np.ndarray) -> "Estimate":
+        return Estimate(
+            factors * self.values,
+            factors**2 * self.variances,
+            shared=factors**2 * self.shared,
+            scatter=factors**2 * self.scatter,
         )
 
 
@@ -59,8 +88,8 @@ def relative_errors(values: np.ndarray, variances: np.ndarray) -> np.ndarray:
     return np.sqrt((variances / value_ranges(values)[:, None] ** 2).mean(axis=0))
 
 
-def excess(found: Values, shared: np.ndarray, tolerance: float, n_streams: int) -> np.ndarray:
-    """Each variable's variance over what is allowed. `shared` is the part common to all models."""
+def excess(found: Estimate, tolerance: float) -> np.ndarray:
+    """Each variable's variance over what is allowed."""
     squared_ranges = value_ranges(found.values)[:, None] ** 2
     relative, n_models = found.variances / squared_ranges, len(found.values)
     mean_square = relative.mean(axis=0)
@@ -68,12 +97,19 @@ def excess(found: Values, shared: np.ndarray, tolerance: float, n_streams: int) 
     # what the estimated variance may miss, a scatter like a χ² over streams, and the shared error.
     margins = [
         _MARGIN_SES * relative.std(axis=0) / sqrt(n_models),
-        _MARGIN_SES * mean_square * sqrt(2 / min(n_streams, n_models)),
-        SHARED_MARGIN * (shared / squared_ranges).mean(axis=0),
+        _MARGIN_SES * sqrt(2) * (found.scatter / squared_ranges).mean(axis=0),
+        SHARED_MARGIN * (found.shared / squared_ranges).mean(axis=0),
     ]
     over_tolerance = (mean_square + np.linalg.norm(margins, axis=0)) / tolerance**2
-    widening = found.variances.mean(axis=0) / harmless_variances(found, tolerance)
-    return np.maximum(over_tolerance, widening)
+    over_spread = found.variances.mean(axis=0) / harmless_variances(found, tolerance)
+    return np.maximum(over_tolerance, over_spread)
+
+
+def widening(found: Values, tolerance: float) -> np.ndarray:
+    """The share by which noise widens each variable's range, where that is far more than meant."""
+    noise = found.variances.mean(axis=0)
+    is_noisy = noise > _FAR_OVER * harmless_variances(found, tolerance)
+    return is_noisy * (np.sqrt(1 + noise / (_between_models(found) + _TINY)) - 1)
 
 
 def loads(found: Values, variances: np.ndarray, tolerance: float) -> np.ndarray:
@@ -84,10 +120,13 @@ def loads(found: Values, variances: np.ndarray, tolerance: float) -> np.ndarray:
 
 def harmless_variances(found: Values, tolerance: float) -> np.ndarray:
     """For each variable, the noise that hardly widens its interval, or that no plot can show."""
-    noise = found.variances.mean(axis=0)
     if len(found.values) < _LEAST_MODELS_FOR_SPREAD:
-        return np.full(len(noise), np.inf)
-    between_models = np.maximum(found.values.var(axis=0) - noise, noise * _LEAST_SPREAD)
+        return np.full(found.values.shape[1], np.inf)
     share = _SHARE_OF_SPREAD * max(sqrt(0.5), tolerance / DEFAULT_TOLERANCE)
     unseen = tolerance * value_ranges(found.values).mean() / _UNSEEN
-    return np.maximum(share**2 * between_models, unseen**2)
+    return np.maximum(share**2 * _between_models(found), unseen**2)
+
+
+def _between_models(found: Values) -> np.ndarray:
+    noise = found.variances.mean(axis=0)
+    return np.maximum(found.values.var(axis=0) - noise, noise * _LEAST_SPREAD)

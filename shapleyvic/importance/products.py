@@ -11,6 +11,10 @@ _MOST_PRODUCTS = 300  # the fit's cost grows with their square
 _LEAST_NEW = 0.01  # of a product's variance; with less, those before it nearly add up to it
 
 
+def noisiest_first(noise: np.ndarray) -> np.ndarray:
+    return np.argsort(-noise, kind="stable")
+
+
 def likely_products(noise: np.ndarray) -> np.ndarray:
     """A guess, from each variable's noise."""
     products = _candidates(noise, _GUESSED)
@@ -46,7 +50,7 @@ def best_products(noise: np.ndarray, members: np.ndarray, worths: np.ndarray) ->
 
 
 def _candidates(noise: np.ndarray, n_noisiest: dict[int, int]) -> np.ndarray:
-    order, found = np.argsort(-noise, kind="stable"), []
+    order, found = noisiest_first(noise), []
     for size, count in n_noisiest.items():
         chosen = np.array([*combinations(order[:count], size)], dtype=int).reshape(-1, size)
         found.append(np.zeros((len(chosen), len(noise))))

@@ -5,7 +5,6 @@ A few variables take all their coalitions. Otherwise every model takes a permuta
 whose error falls much faster, on the coarsest grid that gives the same values.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from math import sqrt
 
@@ -13,7 +12,7 @@ import numpy as np
 
 from shapleyvic import parallel
 from shapleyvic.data.limits import MAX_VARIABLES
-from shapleyvic.importance.coalitions import Game, Shortcut
+from shapleyvic.importance.coalitions import Game, LayOut, Shortcut
 from shapleyvic.importance.permutations import PILOT_MODELS, Permutations, enough_to_count
 from shapleyvic.importance.precision import Values, relative_errors
 from shapleyvic.importance.refining import refined_values
@@ -37,13 +36,13 @@ _GRID_MODELS = 24  # a grid's error is smooth, and much the same for all models
 
 @parallel.part()
 def shapley_values(
-    lay_out: Callable[[np.ndarray], Game],
+    lay_out: LayOut,
     params: np.ndarray,
     tolerance: float,
     seed: int,
     with_row_sd: bool = False,
 ) -> Values:
-    """Each model's values. `lay_out` makes the game of any (models, parameters)."""
+    """Each model's values, with their variances."""
     tolerance = tolerance and max(tolerance, _LEAST_TOLERANCE)
     permutations = Permutations(lay_out, params, seed)
     game, first = permutations.game, None
@@ -64,9 +63,9 @@ def shapley_values(
         most = _MOST_IF_WIDE if is_wide else min(_MOST_PERMUTATIONS, all_cost)
         if game.n_variables > MAX_VARIABLES:  # too many for any polynomial
             _within_reach(permutations, _MOST_IF_WIDEST, tolerance)
-            found = permutations.found()[0]
+            found = permutations.found()
         elif _within_reach(permutations, most, tolerance):
-            found = permutations.found()[0]
+            found = permutations.found()
         else:
             found = _with_polynomial(permutations, lay_out, params, tolerance)
     if not with_row_sd:
@@ -91,13 +90,13 @@ def _within_reach(permutations: Permutations, most: float, tolerance: float) -> 
 
 def _with_polynomial(
     permutations: Permutations,
-    lay_out: Callable[[np.ndarray], Game],
+    lay_out: LayOut,
     params: np.ndarray,
     tolerance: float,
 ) -> Values:
     shortcut, errors = _coarsest_grid(permutations, _FOR_GRID * tolerance)
     permutations.game = shortcut(permutations.game)
-    found, _ = permutations.found()
+    found = permutations.found()
     return refined_values(
         lambda models: shortcut(lay_out(models)),
         params,

@@ -5,20 +5,17 @@ rows show nearly the same interplay as all. So most coalitions are played on tho
 difference that all rows make. The two parts add up to the values, without any bias.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Callable
 from math import sqrt
 
 import numpy as np
 
 from shapleyvic import parallel
-from shapleyvic.importance.coalitions import Game, Shortcut
+from shapleyvic.importance.coalitions import Game, LayOut
+from shapleyvic.importance.combination import Combination
 from shapleyvic.importance.permutations import PILOT_MODELS, Permutations
 from shapleyvic.importance.precision import Values
 from shapleyvic.importance.shapley import shapley_values
-
-LayOut = Callable[[np.ndarray], Game]
 
 _FOR_DIFFERENCE = 0.6  # of the variance allowed
 _ROUGH = 2  # times the tolerance: enough to know each model's range, and the spread between models
@@ -40,10 +37,10 @@ def staged_values(
         return None
 
     # Each stage is told the other's values, since an error is judged against their sum.
-    def stage(parts: dict[int, LayOut], known: np.ndarray, share: float, number: int) -> Values:
+    def stage(parts: dict[float, LayOut], known: np.ndarray, share: float, number: int) -> Values:
         def lay_out(models: np.ndarray) -> Game:
             own, added = np.hsplit(models, [params.shape[1]])
-            return _Sum({sign: each(own) for sign, each in parts.items()}, added)
+            return Combination({sign: each(own) for sign, each in parts.items()}, added)
 
         both = np.hstack([params, known])
         return shapley_values(lay_out, both, tolerance * sqrt(share), 3 * seed + number)
@@ -62,43 +59,3 @@ def _is_noisy(pilot: Permutations, tolerance: float) -> bool:
     with parallel.part(0):
         pilot.start(2)
     return bool((pilot.taken * pilot.excess(tolerance)).mean() > _LEAST_PERMUTATIONS)
-
-
-@dataclass(frozen=True, eq=False)
-class _Sum(Game):
-    """The same models' games, by their sign, and one in which each variable has `added` a value."""
-
-    parts: dict[int, Game]
-    added: np.ndarray
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "slopes", self.parts[1].slopes)
-
-    @property
-    def starts(self) -> np.ndarray:
-        return self.parts[1].starts
-
-    @property
-    def column_variances(self) -> np.ndarray:
-        return self.parts[1].column_variances
-
-    @property
-    def step_cost(self) -> int:
-        return sum(game.step_cost for game in self.parts.values())
-
-    def coarser_grids(self) -> Iterator[Shortcut]:
-        return (partial(_in_each_part, shortcut) for shortcut in self.parts[1].coarser_grids())
-
-    def walk(
-        self, models: slice, members: np.ndarray, per_row: bool = False
-    ) -> tuple[np.ndarray, np.ndarray]:
-        sides = np.stack([members, ~members], axis=2)
-        losses = -np.einsum("mcsv,mv->mcs", sides, self.added[models])
-        for sign, game in self.parts.items():
-            losses += sign * game.walk(models, members)[0]
-        return losses, np.empty((len(losses), 0, 2))
-
-
-def _in_each_part(shortcut: Shortcut, game: Game) -> _Sum:
-    assert isinstance(game, _Sum)
-    return replace(game, parts={sign: shortcut(part) for sign, part in game.parts.items()})

@@ -80,6 +80,11 @@ class Emitter:
     def multiply_add(self, x: Any, y: Any, z: Any) -> Any:
         return self.builder.fadd(self.builder.fmul(x, y, flags=["contract"]), z, flags=["contract"])
 
+    def root(self, x: Any) -> Any:
+        name = f"llvm.sqrt.v{x.type.count}{x.type.element.intrinsic_name}"
+        signature = ir.FunctionType(x.type, [x.type])
+        return self.builder.call(self.builder.module.declare_intrinsic(name, (), signature), [x])
+
     def chooser(self, comparison: str) -> Callable[[Any, Any], Any]:
         return lambda x, y: self.builder.select(self.builder.fcmp_ordered(comparison, x, y), x, y)
 

@@ -29,15 +29,15 @@ def odd_game(n, seed):
 
 @pytest.mark.parametrize("n", [2, 3, 6, 7, 70])
 def test_coalitions_are_distinct_and_a_longer_draw_only_adds(n):
-    few, more = (draw_coalitions(n, count, 0, 0) for count in (20, 200))
+    few, more = (draw_coalitions(np.ones(n), count, 0, 0) for count in (20, 200))
     assert len(more) == min(201, 2 ** (n - 1)) and (few == more[: len(few)]).all()
     assert len(np.unique(np.vstack([more, ~more]), axis=0)) == 2 * len(more)
 
 
 @pytest.mark.parametrize("n", [3, 6, 9])
 def test_all_coalitions_give_the_exact_values(n):
-    worth, members = odd_game(n, n), draw_coalitions(n, 2**n, 0, 0)
-    fitted = fit_values(members, worth(members)[None], likely_products(np.ones(n)))
+    worth, members = odd_game(n, n), draw_coalitions(np.ones(n), 2**n, 0, 0)
+    fitted = fit_values(members, worth(members)[None], likely_products(np.ones(n)), np.ones(n))
     np.testing.assert_allclose(fitted.values[0], by_definition(worth, n), atol=1e-4)
     assert not fitted.variances.any()
 
@@ -53,9 +53,9 @@ def test_the_variance_is_that_of_repeated_fits(count, with_similar):
     exact, of_other = by_definition(worth, n), by_definition(other, n)
     products, fits = likely_products(0.7 ** np.arange(n)), []
     for stream in range(40):
-        members = draw_coalitions(n, count, 0, stream)
+        members = draw_coalitions(np.ones(n), count, 0, stream)
         similar = (other(members), of_other) if with_similar else None
-        fits.append(fit_values(members, worth(members)[None], products, similar))
+        fits.append(fit_values(members, worth(members)[None], products, np.ones(n), similar))
     misses = np.array([fit.values[0] for fit in fits]) - exact
     error = np.sqrt((misses**2).mean())
     # The jackknife errs on the safe side.
@@ -67,12 +67,12 @@ def test_the_variance_is_that_of_repeated_fits(count, with_similar):
 def test_every_pattern_of_the_noisiest_variables_is_drawn():
     noise = np.array([1, 1, 9, 1, 8, 1, 7, 1, 1, 6.0])
     for stream in range(300):
-        four = draw_coalitions(10, 48, 0, stream, noise)[:, noise > 1]
+        four = draw_coalitions(noise, 48, 0, stream)[:, noise > 1]
         assert len(np.unique(four ^ four[:, :1], axis=0)) == 8
 
 
 def test_all_sizes_are_equally_likely():
-    sizes = draw_coalitions(101, 5000, 0, 0)[1:].sum(axis=1)
+    sizes = draw_coalitions(np.ones(101), 5000, 0, 0)[1:].sum(axis=1)
     assert np.bincount(sizes)[2:] == pytest.approx(100, abs=35)
 
 
@@ -80,16 +80,20 @@ def test_a_pattern_that_was_never_drawn_is_part_of_the_error():
     def worth(members):
         return np.tanh((2 * members[:, :4] - 1) @ [2, 1.5, -1.8, -1.6])
 
-    members = draw_coalitions(8, 100, 0, 0)
+    members = draw_coalitions(np.ones(8), 100, 0, 0)
     members = members[~((members[:, :4] ^ members[:, :1]) == [0, 0, 1, 1]).all(axis=1)]
-    fitted = fit_values(members, worth(members)[None], likely_products(0.1 ** (np.arange(8) // 4)))
+    noise = 0.1 ** (np.arange(8) // 4)
+    fitted = fit_values(members, worth(members)[None], likely_products(noise), noise)
     error = np.abs(fitted.values[0] - by_definition(worth, 8)).max()
     assert 0.01 < error < 2 * np.sqrt(fitted.variances.max())
 
 
 def test_the_chosen_products_are_those_of_the_game():
     n, rng = 16, np.random.default_rng(0)
-    members, true = draw_coalitions(n, 600, 0, 0), [(2, 9, 15), (0, 1, 4, 7, 11), (3, 5, 14)]
+    members, true = (
+        draw_coalitions(np.ones(n), 600, 0, 0),
+        [(2, 9, 15), (0, 1, 4, 7, 11), (3, 5, 14)],
+    )
     z = 2.0 * members - 1
     terms = np.column_stack([z, *(z[:, each].prod(axis=1) for each in true)])
     chosen = best_products(0.9 ** np.arange(n), members, rng.normal(size=(5, n + 3)) @ terms.T)

@@ -1,0 +1,220 @@
+"""A coalition's losses, roughly, where the rows are a few clusters and each cluster is normal.
+
+With a and b as in `kernel.py`, the mean of σ(a + b) over one cluster's b is about σ((a + m) / κ),
+with m their mean and κ² = 1 + π/8 × their variance (MacKay 1992). A cluster's a is two points, one
+SD to each side. The clusters are the lanes of one vector.
+"""
+
+from math import log, pi
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+
+from shapleyvic.compiled import jit_in_place
+from shapleyvic.importance.vectors import WIDTH, Array, Emitter, aligned, emitted
+
+BLUR = pi / 8
+_OCTAVE, _BITS_OF_ONE = 1 << 23, 127 << 23  # in single precision
+_IN_BITS = _OCTAVE / log(2)  # the bits of exp(x) are nearly those of 1, plus x times this
+_FARTHEST = 80 * _IN_BITS  # exp stays within single precision
+# Polynomials in a number's mantissa, highest power first, that make exp and log good to 0.3%.
+_EXP_FACTOR = 0.2355, -0.7065, 1.471
+_LOG_TERM = tuple(_OCTAVE * np.polymul([1, -3, 2], [-0.1564, 0.5793]))
+# Kept of each side: its mean, its SD with any offset, its mean square, and in bits 1/κ and m/κ.
+_MEAN, _SD, _SQUARE, _SCALE, _SHIFT, _KEPT = range(6)
+
+
+class Moments(NamedTuple):
+    """The terms' moments in each cluster, which is the last axis."""
+
+    starts: np.ndarray  # each variable's first term, and the end
+    shares: np.ndarray  # of the weight
+    means: np.ndarray  # (terms, clusters)
+    covariances: np.ndarray  # (terms, terms, clusters)
+
+
+class Effects(NamedTuple):
+    """One model's moments, and room for one coalition's."""
+
+    means: np.ndarray  # (variables + 1, clusters): of each variable's effect, and of their sum
+    overlaps: np.ndarray  # the same: twice the covariance with the sum, and the sum's variance
+    pairs: np.ndarray  # (variables, variables, clusters): what two add to a variance
+    members: np.ndarray  # their numbers
+    sides: np.ndarray  # (2, _KEPT, clusters)
+
+
+def effects_for(n_variables: int) -> Effects:
+    return Effects(
+        means=aligned(n_variables + 1, WIDTH, kind="f4"),
+        overlaps=aligned(n_variables + 1, WIDTH, kind="f4"),
+        pairs=aligned(n_variables, n_variables, WIDTH, kind="f4"),
+        members=np.zeros(n_variables, np.int64),
+        sides=aligned(2, _KEPT, WIDTH, kind="f4"),
+    )
+
+
+@jit_in_place
+def walk(
+    moments: Moments,
+    effects: Effects,
+    slopes: np.ndarray,  # (models, terms)
+    signs: np.ndarray,  # (edges, clusters): 1 for an outcome below its cut, −1 above, 0 for no cut
+    cuts: np.ndarray,  # (models, edges, clusters)
+    offsets: np.ndarray,  # (models, 2 + variables, clusters): see `_split`
+    coalitions: np.ndarray,  # (models, coalitions, variables): their members
+    found: np.ndarray,  # out, (models, coalitions, 4): both losses, and the other side's squares
+) -> None:
+    """A loss is minus the log of the chance of lying on the right side of each cut."""
+    means, overlaps, pairs, members, sides = effects
+    for model in range(len(slopes)):
+        _start_model(moments, effects, slopes[model])
+        for step in range(coalitions.shape[1]):
+            count = 0
+            for variable in range(len(members)):
+                members[count] = variable
+                count += coalitions[model, step, variable]
+            _split(means, overlaps, pairs, offsets[model], members, count, len(members), sides)
+            _losses(sides, moments.shares, signs, cuts[model], signs.size, found[model, step])
+
+
+@jit_in_place
+def _start_model(moments: Moments, effects: Effects, slopes: np.ndarray) -> None:
+    starts, means, overlaps = moments.starts, effects.means, effects.overlaps
+    means.fill(0)
+    overlaps.fill(0)
+    effects.pairs.fill(0)
+    for one in range(len(starts) - 1):
+        for term in range(starts[one], starts[one + 1]):
+            _add_multiple(means[one], slopes[term], moments.means[term])
+            for other in range(one + 1):
+                times = slopes[term] * np.float32(1 + (other < one))
+                for second in range(starts[other], starts[other + 1]):
+                    covariance = moments.covariances[term, second]
+                    _add_multiple(effects.pairs[one, other], times * slopes[second], covariance)
+        for other in range(one + 1):
+            for variable in (one, other, len(starts) - 1):
+                _add_multiple(overlaps[variable], np.float32(1), effects.pairs[one, other])
+        _add_multiple(means[-1], np.float32(1), means[one])
+
+
+@emitted
+def _add_multiple(emit: Emitter, sums: Array, times: Any, more: Array) -> None:
+    emit.store(
+        emit.multiply_add(emit.splat(times), emit.load(more, 0), emit.load(sums, 0)), sums, 0
+    )
+
+
+@emitted
+def _split(
+    emit: Emitter,
+    means: Array,
+    overlaps: Array,
+    pairs: Array,
+    offsets: Array,
+    members: Array,
+    count: Any,
+    n_variables: Any,
+    sides: Array,
+) -> None:
+    """Fill in the `sides`: a, of the first `count` members, and b.
+
+    The `offsets` hold twice their covariance with each effect and with the sum, and their variance.
+    """
+    builder = emit.builder
+
+    def row(array: Array, at: Any) -> Any:
+        return emit.load(array, builder.mul(at, at.type(WIDTH)))
+
+    mean, overlap, offset, variance, own = emit.running(5, sides.kind)
+    with emit.loop(0, count) as (place, _):
+        one = emit.number(members, place)
+        for running, array in ((mean, means), (overlap, overlaps), (offset, offsets)):
+            emit.update(running, builder.fadd, row(array, one))
+        first = builder.mul(one, n_variables)
+        builder.store(row(pairs, builder.add(first, one)), own)
+        with emit.loop(0, place) as (before, _):
+            emit.update(
+                own, builder.fadd, row(pairs, emit.plus(first, emit.number(members, before)))
+            )
+        emit.update(variance, builder.fadd, builder.load(own))
+    mean, overlap, offset, variance = map(builder.load, (mean, overlap, offset, variance))
+    other_mean, other_overlap, other_offset = (
+        builder.fsub(row(array, n_variables), known)
+        for array, known in ((means, mean), (overlaps, overlap), (offsets, offset))
+    )
+    rest = other_mean, builder.fadd(other_overlap, variance), other_offset
+    of_offset, greater = row(offsets, emit.plus(n_variables, 1)), emit.chooser(">")
+    for side, (centre, spread, more) in enumerate(((mean, variance, offset), rest)):
+        spread = greater(spread, _same(0))
+        sd = emit.root(greater(builder.fadd(builder.fadd(spread, of_offset), more), _same(0)))
+        scale = builder.fdiv(_same(_IN_BITS), emit.root(_polynomial(emit, (BLUR, 1), spread)))
+        square = emit.multiply_add(centre, centre, spread)
+        for at, each in enumerate((centre, sd, square, scale, builder.fmul(centre, scale))):
+            emit.store(each, sides, _place(side, at))
+
+
+@emitted
+def _losses(
+    emit: Emitter, sides: Array, shares: Array, signs: Array, cuts: Array, size: Any, found: Array
+) -> None:
+    builder, share = emit.builder, emit.load(shares, 0)
+    sums = emit.running(4, sides.kind)
+    for side in range(2):
+        mean, sd, square = (emit.load(sides, _place(side, at)) for at in (_MEAN, _SD, _SQUARE))
+        emit.add_product(sums[3 - side], share, square)
+        with emit.loop(0, size, WIDTH) as (edge, _):
+            sign, beyond = emit.load(signs, edge), builder.fsub(mean, emit.load(cuts, edge))
+            points = [emit.multiply_add(sign, beyond, each) for each in (sd, builder.fneg(sd))]
+            chances = emit.running(len(points), sides.kind)
+            with emit.loop(0, WIDTH) as (other, _):
+                scale, shift = (
+                    emit.splat(emit.number(sides, emit.plus(_place(1 - side, at), other)))
+                    for at in (_SCALE, _SHIFT)
+                )
+                start = emit.multiply_add(sign, shift, _same(_BITS_OF_ONE))
+                for chance, point in zip(chances, points, strict=True):
+                    against = _one_plus_exp(emit, emit.multiply_add(point, scale, start))
+                    part = builder.fdiv(emit.splat(emit.number(shares, other)), against)
+                    emit.update(chance, builder.fadd, part)
+            weight = builder.fmul(builder.fmul(sign, sign), _same(0.5 / _IN_BITS))
+            for chance in chances:
+                loss = _minus_log(emit, builder.load(chance))
+                emit.add_product(sums[side], builder.fmul(weight, share), loss)
+    emit.store(emit.folded(sums, builder.fadd), found, 0)
+
+
+def _place(side: int, what: int) -> int:
+    return (side * _KEPT + what) * WIDTH
+
+
+def _one_plus_exp(emit: Emitter, bits: Any) -> Any:
+    bits = emit.chooser(">")(bits, _same(_BITS_OF_ONE - _FARTHEST))
+    bits = emit.chooser("<")(bits, _same(_BITS_OF_ONE + _FARTHEST))
+    whole = emit.builder.fptosi(bits, _same(0, ir.IntType(32)).type)
+    factor = _polynomial(emit, _EXP_FACTOR, _mantissa(emit, whole))
+    return emit.multiply_add(emit.builder.bitcast(whole, bits.type), factor, _same(1))
+
+
+def _minus_log(emit: Emitter, x: Any) -> Any:
+    """In bits."""
+    whole = emit.builder.bitcast(x, _same(0, ir.IntType(32)).type)
+    rough = emit.builder.fsub(_same(_BITS_OF_ONE), emit.builder.sitofp(whole, x.type))
+    return emit.builder.fadd(rough, _polynomial(emit, _LOG_TERM, _mantissa(emit, whole)))
+
+
+def _mantissa(emit: Emitter, whole: Any) -> Any:
+    fraction = emit.builder.and_(whole, _same(_OCTAVE - 1, whole.type.element))
+    bits = emit.builder.or_(fraction, _same(_BITS_OF_ONE, whole.type.element))
+    return emit.builder.bitcast(bits, _same(0).type)
+
+
+def _polynomial(emit: Emitter, coefficients: tuple[float, ...], x: Any) -> Any:
+    value = _same(coefficients[0])
+    for coefficient in coefficients[1:]:
+        value = emit.multiply_add(value, x, _same(coefficient))
+    return value
+
+
+def _same(value: float, kind: Any = None) -> Any:
+    return ir.VectorType(kind or ir.FloatType(), WIDTH)([value] * WIDTH)
