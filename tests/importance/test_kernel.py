@@ -219,6 +219,23 @@ def test_the_error_is_honest_with_a_blend_and_a_coarser_grid(monkeypatch):
     assert blends and grids[0][1].any()
 
 
+def test_a_note_says_if_the_limit_on_work_left_a_range_too_wide(monkeypatch):
+    rows = sv.examples.paper_cohort(60, seed=1).iloc[:, [*range(11), -1]]
+    rows["twin"] = rows.x0 + 0.05 * np.sin(np.arange(60))
+    rows = rows.drop(columns="x9").assign(count=300)
+    ensemble = sv.sample_models(
+        rows, "y", weights="count", n_models=200, epsilon=0, shapes="linear"
+    )
+    exact, usual = (sv.explain(ensemble, tolerance=x, confidence=False) for x in (0, 0.005))
+    assert not any("Monte Carlo" in note for note in usual.notes)
+    monkeypatch.setattr(refining, "_MOST_PER_VARIABLE", 8)
+    result = sv.explain(ensemble, confidence=False)
+    (note,) = (note for note in result.notes if "widens" in note)
+    (name,) = note.columns
+    wider = result.values[name].std() / exact.values[name].std() - 1
+    assert wider > 0.07 and note.parts["share"] == pytest.approx(wider, rel=0.3)
+
+
 def test_a_variable_without_effect_has_no_importance():
     rows = sv.examples.paper_cohort(1000)
     table = sv.sample_models(rows, "y", n_models=60).coefficients
