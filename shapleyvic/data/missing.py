@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shapleyvic.data.blocks import Block, Part
+from shapleyvic.data.symmetric import inverse
 from shapleyvic.data.tiles import weighted_gram
 
 _FILL_SHARE = 0.1
@@ -134,7 +135,7 @@ def _expect(
     rng: np.random.Generator | None = None,
 ) -> np.ndarray:
     """Fill centred, row-major `z` in place. Return the fills' summed conditional covariance."""
-    precision, flat = np.linalg.inv(covariance), z.reshape(-1)
+    precision, flat = inverse(covariance), z.reshape(-1)
     for batch in batches:
         flat[batch.cells] = 0
     pull = z @ precision

@@ -1,9 +1,52 @@
 """Sums over the rows at risk at each event time, in one pass back through the follow-up."""
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 
 from shapleyvic.compiled import jit
+from shapleyvic.data.limits import MAX_ROWS, check_size
 from shapleyvic.data.risk_sets import Steps
+from shapleyvic.data.sample import Sample
+
+_known: "WeakKeyDictionary[Sample, RiskSets]" = WeakKeyDictionary()
+
+
+class RiskSets:
+    """What a partial likelihood needs of some rows, whatever their predictors.
+
+    `sample` has the rows in `order` of their last step, as have all other fields.
+    """
+
+    def __init__(self, sample: Sample) -> None:
+        assert sample.time is not None
+        self.steps = Steps.of(sample)
+        start, stop = self.steps.spans(sample)
+        # A row is at risk from step `start` until before `stop`. Those that never are come first.
+        start, stop = self.steps.before(start) * (stop > start), stop * (stop > start)
+        self.order = order = np.lexsort((sample.time, stop))
+        self.sample, self.start, self.stop = sample.take(order), start[order], stop[order]
+        deaths = self.sample.y * self.sample.weights
+        repeats = self.sample.y * self.sample.frequencies
+        check_size(repeats.sum(), MAX_ROWS, "events", "Use a sample.")
+        numbers = np.arange(len(self.steps))
+        self.at_risk = AtRisk(self.steps, self.start, self.stop)
+        self.dead = np.flatnonzero(deaths)
+        self.first_dead = np.searchsorted(self.stop[self.dead], numbers + 1)
+        self.n_dead = np.add.reduceat(repeats[self.dead], self.first_dead).round().astype(int)
+        self.weight_dead = np.add.reduceat(deaths[self.dead], self.first_dead)
+        # One entry for each death: its step, its weight, and the share of the tied risk now gone.
+        self.step = np.repeat(numbers, self.n_dead)
+        self.mass = (self.weight_dead / self.n_dead)[self.step]
+        earlier = np.arange(len(self.step)) - (np.cumsum(self.n_dead) - self.n_dead)[self.step]
+        self.gone = earlier / self.n_dead[self.step]
+
+    @staticmethod
+    def of(sample: Sample) -> "RiskSets":
+        """They are kept while the sample is: a search fits hundreds of models to the same rows."""
+        if (sets := _known.get(sample)) is None:
+            sets = _known[sample] = RiskSets(sample)
+        return sets
 
 
 class AtRisk:

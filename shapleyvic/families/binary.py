@@ -10,11 +10,11 @@ from shapleyvic import metrics
 from shapleyvic.data.design import Design
 from shapleyvic.data.outcome import Outcome
 from shapleyvic.data.sample import Sample
+from shapleyvic.data.symmetric import inverse, log_determinant
 from shapleyvic.data.tiles import runs, with_intercept
 from shapleyvic.families.events import event_outcome
 from shapleyvic.families.family import Coding, Family, Loss, with_exact_ties
 from shapleyvic.families.likelihood import Likelihood, Penalised
-from shapleyvic.families.products import log_determinant
 
 _FEWEST_TOGETHER = 16  # models whose penalties are sooner found together than one by one
 _MOST_GRAM_CELLS = 8_000_000  # 64 MB, for the models taken together
@@ -94,8 +94,7 @@ class LogisticLikelihood(Likelihood):
         return self._score(self.risks(params)[0])
 
     def _score(self, risk: np.ndarray) -> np.ndarray:
-        residual = self.design.weights * (self.design.y - risk)
-        return np.append(residual.sum(), residual @ self.design.x)
+        return self.products.totals(self.design.weights * (self.design.y - risk))
 
     def row_scores(self, params: np.ndarray) -> np.ndarray:
         return with_intercept(self.design.x, self.design.y - self.risks(params)[0])
@@ -136,13 +135,20 @@ class Firth(Penalised):
         self._latest = np.empty(0), np.empty(0)  # parameters, and their information
 
     def derivatives(self, params: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        score, weights = self._score_and_weights(params)
+        return score, self.plain.products.gram(weights)
+
+    def score(self, params: np.ndarray) -> np.ndarray:
+        return self._score_and_weights(params)[0]
+
+    def _score_and_weights(self, params: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The score, and each row's weight in the matrix for Newton's step."""
         design, products = self.plain.design, self.plain.products
         risk, variance = self.plain.risks(params)
-        covariance = np.linalg.inv(self.information(params))
+        covariance = inverse(self.information(params))
         leverage = variance * np.maximum(products.variances(covariance), 0)
         residual = design.weights * (design.y - risk + leverage * (0.5 - risk))
-        step_matrix = products.gram(design.weights * variance * (1 + leverage))
-        return np.append(residual.sum(), residual @ design.x), step_matrix
+        return products.totals(residual), design.weights * variance * (1 + leverage)
 
     def information(self, params: np.ndarray) -> np.ndarray:
         """The last is remembered: a step that the deviance accepts needs it for its derivatives."""

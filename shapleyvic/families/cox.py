@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 
 from shapleyvic.data.design import Design
-from shapleyvic.data.limits import MAX_ROWS, check_size
 from shapleyvic.data.outcome import Outcome
-from shapleyvic.data.risk_sets import Steps, strata_of
+from shapleyvic.data.risk_sets import strata_of
 from shapleyvic.data.sample import Sample
 from shapleyvic.errors import DataError, listing
-from shapleyvic.families.at_risk import AtRisk
+from shapleyvic.families.at_risk import RiskSets
 from shapleyvic.families.baseline import Hazard
 from shapleyvic.families.events import competing_events, event_outcome
 from shapleyvic.families.family import Coding, Family, Loss
@@ -92,35 +91,16 @@ class PartialLikelihood(Likelihood):
     """
 
     def __init__(self, design: Design) -> None:
-        assert design.time is not None
-        self.steps = Steps.of(design.sample)
-        start, stop = self.steps.spans(design.sample)
-        # A row is at risk from step `start` until before `stop`. Those that never are come first.
-        start, stop = self.steps.before(start) * (stop > start), stop * (stop > start)
-        order = np.lexsort((design.time, stop))
-        super().__init__(design.take(order), 0)
-        self.start, self.stop = start[order], stop[order]
-        deaths = self.design.y * self.design.weights
-        repeats = self.design.y * self.design.sample.frequencies
-        check_size(repeats.sum(), MAX_ROWS, "events", "Use a sample.")
-        numbers = np.arange(len(self.steps))
-        self.at_risk = AtRisk(self.steps, self.start, self.stop)
-        self.dead = np.flatnonzero(deaths)
-        self.first_dead = np.searchsorted(self.stop[self.dead], numbers + 1)
-        self.n_dead = np.add.reduceat(repeats[self.dead], self.first_dead).round().astype(int)
-        self.weight_dead = np.add.reduceat(deaths[self.dead], self.first_dead)
-        # One entry for each death: its step, its weight, and the share of the tied risk now gone.
-        self.step = np.repeat(numbers, self.n_dead)
-        self.mass = (self.weight_dead / self.n_dead)[self.step]
-        earlier = np.arange(len(self.step)) - (np.cumsum(self.n_dead) - self.n_dead)[self.step]
-        self.gone = earlier / self.n_dead[self.step]
-        self.events, self.death_sum = self.design.y, deaths @ self.design.x
+        self.sets = sets = RiskSets.of(design.sample)
+        super().__init__(replace(design.take(sets.order), sample=sets.sample), 0)
+        self.steps, self.mass, self.events = sets.steps, sets.mass, self.design.y
+        self.death_sum = (self.events * self.design.weights) @ self.design.x
 
     def emphasising(self, factors: np.ndarray) -> Self:
         """The likelihood whose derivatives count each step's terms by a factor of 0 or more."""
         other = copy(self)
-        other.mass = self.mass * factors[self.step]
-        other.events = self.events * np.append(0, factors)[self.stop]
+        other.mass = self.mass * factors[self.sets.step]
+        other.events = self.events * np.append(0, factors)[self.sets.stop]
         other.death_sum = (other.events * self.design.weights) @ self.design.x
         return other
 
@@ -138,14 +118,16 @@ class PartialLikelihood(Likelihood):
 
     def _efron(self, values: np.ndarray, factors: np.ndarray | None = None) -> np.ndarray:
         """Sums over each death's risk set, along the last axis, with any factors on the rows."""
-        at_risk = self.at_risk.sums(values, factors)
-        if len(self.step) == len(self.steps):
+        at_risk = self.sets.at_risk.sums(values, factors)
+        if len(self.sets.step) == len(self.steps):
             return at_risk
-        of_dead = values.take(self.dead, axis=-1)
+        of_dead = values.take(self.sets.dead, axis=-1)
         if factors is not None:
-            of_dead *= factors[self.dead]
-        tied = np.add.reduceat(of_dead, self.first_dead, axis=-1)
-        return at_risk.take(self.step, axis=-1) - self.gone * tied.take(self.step, axis=-1)
+            of_dead *= factors[self.sets.dead]
+        tied = np.add.reduceat(of_dead, self.sets.first_dead, axis=-1)
+        return at_risk.take(self.sets.step, axis=-1) - self.sets.gone * tied.take(
+            self.sets.step, axis=-1
+        )
 
     def deviances(self, params: np.ndarray) -> np.ndarray:
         step = max(8, _BLOCK_CELLS // len(self.design.y))
@@ -159,9 +141,13 @@ class PartialLikelihood(Likelihood):
 
     def _while_at_risk(self, values: np.ndarray) -> np.ndarray:
         """For each row, the sum of one value a death, weighted by its part in that risk set."""
-        totals = self.steps.totals(np.bincount(self.step, self.mass * values))
-        own_tie = np.append(0, np.bincount(self.step, self.gone * self.mass * values))
-        return totals[self.stop] - totals[self.start] - self.design.y * own_tie[self.stop]
+        totals = self.steps.totals(np.bincount(self.sets.step, self.mass * values))
+        own_tie = np.append(0, np.bincount(self.sets.step, self.sets.gone * self.mass * values))
+        return (
+            totals[self.sets.stop]
+            - totals[self.sets.start]
+            - self.design.y * own_tie[self.sets.stop]
+        )
 
     def derivatives(self, params: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         x = self.design.x
@@ -191,9 +177,9 @@ class PartialLikelihood(Likelihood):
         exposure, relative = self._while_at_risk(1 / risk_sets), hazards / self.design.weights
         scores = np.empty(x.shape, order="F")
         for at, means in enumerate(self._efron(x.T, hazards) / risk_sets):
-            at_own_time = np.append(0, np.bincount(self.step, means) / self.n_dead)
+            at_own_time = np.append(0, np.bincount(self.sets.step, means) / self.sets.n_dead)
             expected = x[:, at] * exposure - self._while_at_risk(means / risk_sets)
-            scores[:, at] = y * (x[:, at] - at_own_time[self.stop]) - relative * expected
+            scores[:, at] = y * (x[:, at] - at_own_time[self.sets.stop]) - relative * expected
         return scores
 
     def information_root(self, params: np.ndarray) -> np.ndarray:
@@ -209,7 +195,7 @@ class PartialLikelihood(Likelihood):
     def hazard(self, params: np.ndarray) -> Hazard:
         """One model's baseline, with Efron's handling of ties as in R's `survfit`."""
         hazards, top = self._hazards(params[None])
-        steps = np.bincount(self.step, self.mass / np.maximum(self._efron(hazards[0]), 1e-300))
+        steps = np.bincount(self.sets.step, self.mass / np.maximum(self._efron(hazards[0]), 1e-300))
         return Hazard(params, self.steps.strata, self.steps.times, np.log(steps) - top[0])
 
     def exposed(self, sample: Sample) -> np.ndarray:
@@ -227,7 +213,7 @@ class PartialLikelihood(Likelihood):
         A row that is not `exposed` gets its stratum's next step, or else the one before.
         """
         hazards, top = self._hazards(params)
-        steps = self.weight_dead / np.maximum(self.at_risk.sums(hazards), 1e-300)
+        steps = self.sets.weight_dead / np.maximum(self.sets.at_risk.sums(hazards), 1e-300)
         totals, (start, stop) = self.steps.totals(steps), self.steps.spans(sample)
         has_next = np.append(self.steps.strata, -1)[start] == strata_of(sample)
         start = np.where(has_next, start, np.maximum(start - 1, 0))
@@ -242,5 +228,5 @@ class PartialLikelihood(Likelihood):
         """The sum of squared deviance residuals."""
         design = self.design
         log_expected = design.x @ params + self.log_exposure(params[None], design.sample)[0]
-        expected = np.where(self.stop > 0, np.exp(log_expected), 0)
+        expected = np.where(self.sets.stop > 0, np.exp(log_expected), 0)
         return float(2 * design.weights @ (expected - design.y * (1 + log_expected)))

@@ -119,6 +119,10 @@ class Penalised(ABC):
     def derivatives(self, params: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The penalised score, and the matrix for Newton's step."""
 
+    def score(self, params: np.ndarray) -> np.ndarray:
+        """The penalised score alone."""
+        return self.derivatives(params)[0]
+
     @abstractmethod
     def deviances(self, params: np.ndarray) -> np.ndarray:
         """The penalised deviance of each row of `params`."""

@@ -21,6 +21,7 @@ from shapleyvic.families.family import Coding, Family, Loss
 from shapleyvic.families.likelihood import Likelihood
 
 MAX_CLASSES = 20  # Each class has a full set of slopes, and a fit's cost grows with their square.
+_LARGEST_EXPONENT = 700  # whose power does not overflow
 _MOST_ROOT_CELLS = 20_000_000  # 160 MB, of which the jackknife makes a few copies
 # Each simulated class's log odds, as a multiple of the true score. They are in no order.
 _SIMULATED_LOADINGS = (0.0, 0.8, -0.6, 0.3)
@@ -196,8 +197,10 @@ class MultinomialLikelihood(Likelihood):
         for rows, eta in self.tiles(terms, 1):
             eta += terms[:, :1]
             eta = eta.reshape(size, len(params), -1)
-            top = eta.max(axis=0, initial=0)
-            eta -= top
-            sums = np.exp(eta, out=eta).sum(axis=0) + np.exp(-top)
-            total += (np.log(sums, out=sums) + top) @ self.design.weights[rows]
+            if eta.max() < _LARGEST_EXPONENT:
+                sums = np.exp(eta, out=eta).sum(axis=0, initial=1)
+                logs = np.log(sums, out=sums)
+            else:
+                logs = np.logaddexp.reduce(eta, initial=0)
+            total += logs @ self.design.weights[rows]
         return 2 * total

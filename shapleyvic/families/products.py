@@ -8,10 +8,10 @@ from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf
 from scipy.sparse import csc_array, csr_array
 
 from shapleyvic.compiled import jit
+from shapleyvic.data.symmetric import log_determinant
 from shapleyvic.data.tiles import runs, weighted_gram, with_intercept
 
 _ROWS_TO_JUDGE = 127  # odd, so that a median is one of the values
@@ -19,16 +19,6 @@ _SPARSE_SHARE = 0.04  # of the products; BLAS does all of them in the time a loo
 _FEWEST_SPARSE_COLUMNS = 64  # with fewer, finding the zeros takes as long as they save
 _WELL_FILLED = 0.25  # beyond this share, picking out a column's rows costs more than its zeros do
 _PAIRED_ROWS, _MOST_PAIRED_COLUMNS = 512, 128  # all their products of pairs take 34 MB at most
-_ROUNDING = 1e-12
-
-
-def log_determinant(gram: np.ndarray) -> float:
-    """From the lower triangle. Without the test, a penalty would seem to stop growing."""
-    root, failed = dpotrf(gram.T, clean=False)
-    pivots = np.diag(root) ** 2
-    if failed or not (pivots > _ROUNDING * np.diag(gram)).all():
-        return -np.inf
-    return float(np.log(pivots).sum())
 
 
 class Products:
@@ -53,6 +43,14 @@ class Products:
         if (rows := self._sparse) is None:
             return self._x @ slopes
         return np.asarray(rows @ np.append(self._shifts @ slopes, slopes))
+
+    def totals(self, weights: np.ndarray) -> np.ndarray:
+        """`X'w`."""
+        if (rows := self._sparse) is None:
+            return np.append(weights.sum(), weights @ self._x)
+        totals = np.asarray(weights @ rows)
+        totals[1:] += totals[0] * self._shifts
+        return totals
 
     def variances(self, covariance: np.ndarray) -> np.ndarray:
         """The variance of each row's linear predictor: the diagonal of `XCX'`."""

@@ -9,15 +9,18 @@ from shapleyvic.families import likelihood_of
 from shapleyvic.families.likelihood import Likelihood, NormalPrior, Penalised
 from shapleyvic.models.covariance import Sandwich, design_based, design_effects
 from shapleyvic.models.saddles import preferred_side, way_off_saddle
+from shapleyvic.models.secants import Secants
 
 _CONVERGED = 1e-10  # the fall in deviance that the next step promises
 _NEAR_LIMIT = 1e-4  # the same, for a deviance that is only compared with a shape's price
+_CLOSE = 1e-3  # the same, from where a longer step will hardly lead to another maximum
 _RUNNING_AWAY = 0.05  # a last step that still moves some linear predictor this far
 _ROUNDING = 1e-12  # of a deviance
 _SETTLED = 1e-3  # a last step this short is that of a finite optimum
 _LEAN = 1e-10  # in each step: far above the rounding that would otherwise settle a tie
-_MOST_STEPS, _MOST_PENALISED_STEPS = 100, 5000  # Firth's steps converge only linearly
+_MOST_STEPS, _MOST_PENALISED_STEPS = 100, 5000
 _MOST_SADDLES = 20
+_SUSPECT = 1e3  # times a variance at no effect; a finite coefficient's seldom grows so much
 _UNDETERMINED = 1e11  # an inflation of variance that only rounding keeps finite
 # A precision that moves no finite optimum, and yet stands well clear of the information's rounding.
 FAINT = 1e-8
@@ -90,9 +93,9 @@ def fit(
     separated = _running_away(likelihood, step, unit)
     used = None
     if separated and penalise:
-        separated = _culprits(likelihood, separated)
         penalised = likelihood.penalised() if penalty is None else penalty(likelihood)
         params, deviance = _penalised_maximum(penalised, null, unit)
+        separated = _culprits(likelihood, information, params, unit) or separated
         information, used = penalised.information(params), penalised.name
     unit = likelihood.dispersion(params)
     unpenalised = likelihood.deviances(params[None])[0] if used else deviance
@@ -206,6 +209,7 @@ def _newton(
     step = np.zeros(len(params))
     is_concave = isinstance(problem, Likelihood) or problem.is_concave
     lean = 0 if is_concave else _LEAN * preferred_side(len(params))
+    secants = Secants()
     sound = None  # the last point whose derivatives were finite
     for _ in range(_MOST_PENALISED_STEPS if isinstance(problem, Penalised) else _MOST_STEPS):
         with np.errstate(all="ignore"):
@@ -225,6 +229,9 @@ def _newton(
                 step,
                 information,
             )
+        if not is_concave and score @ step < _CLOSE * unit:
+            # Firth's matrix is not the curvature, so its own steps close in only slowly.
+            step = secants.step(params, score, information)
         if isinstance(problem, Penalised):
             # A penalty can be nearly flat far out, where one long step would strand the search.
             step = step / max(1, np.abs(step).max() / max(5, np.abs(params).max() / 2)) + lean
@@ -263,12 +270,30 @@ def _running_away(likelihood: Likelihood, step: np.ndarray, unit: float) -> tupl
     return tuple(name for name, move in moves.items() if move > least)
 
 
-def _culprits(likelihood: Likelihood, running: tuple[str, ...]) -> tuple[str, ...]:
-    """Once the outcome is separated any variable can drift, so name those that do it alone."""
-    if len(running) < 2:
-        return running
-    singles = (likelihood_of(likelihood.design.keep([name])) for name in running)
-    return tuple(name for one in singles for name in fit(one, penalise=False).separated) or running
+def _culprits(
+    likelihood: Likelihood, last_information: np.ndarray, penalised: np.ndarray, unit: float
+) -> tuple[str, ...]:
+    """The variables that separate the outcome alone, and any that do so only together.
+
+    Far out, rounding decides which of them a step moves. But all have lost their information
+    there, and the step that leads out from the `penalised` optimum is well determined.
+    """
+    design, n_leading = likelihood.design, likelihood.n_leading
+    first_information = likelihood.derivatives(_null(likelihood))[1]
+    first, last = (_invert(x, likelihood, False) for x in (first_information, last_information))
+    is_vague = np.diag(last > _SUSPECT * first)[n_leading:]
+    vague = np.flatnonzero(is_vague) // design.outcome.n_linear
+    if len(suspects := set(map(design.owner_of, vague))) < 2:
+        return tuple(suspects)
+    singles = (likelihood_of(design.keep([name]).summed()) for name in suspects)
+    named = {name for one in singles for name in fit(one, penalise=False).separated}
+    score, information = likelihood.derivatives(penalised)
+    drift = _invert(information, likelihood, strict=False) @ score
+    drift[n_leading:] *= is_vague
+    # Once one variable has separated the outcome, any other can drift.
+    if named.isdisjoint(running := _running_away(likelihood, drift, unit)):
+        named.update(running)
+    return tuple(name for name in design.variables if name in named)
 
 
 def _invert(information: np.ndarray, likelihood: Likelihood, strict: bool) -> np.ndarray:

@@ -35,7 +35,7 @@ def way_off_saddle(problem: Penalised, params: np.ndarray) -> np.ndarray | None:
     def flattening(whitened: np.ndarray) -> np.ndarray:
         """The part of the step matrix's curvature that the deviance lacks."""
         nearby = params + _NUDGE * solve_triangular(root.T, whitened)
-        change = problem.derivatives(nearby)[0] - score
+        change = problem.score(nearby) - score
         return np.asarray(whitened + solve_triangular(root, change, lower=True) / _NUDGE)
 
     side = root.T @ preferred_side(size)

@@ -11,6 +11,7 @@ from scipy.special import log_softmax, logsumexp, softmax
 
 import shapleyvic as sv
 from shapleyvic.cli import main
+from shapleyvic.families import likelihood_of
 from shapleyvic.importance.class_game import ClassGame
 from shapleyvic.importance.class_kernel import LANES, own_class_logs
 from shapleyvic.selection.other_importance import compare_importance
@@ -196,3 +197,13 @@ def test_the_command_line_reports_on_classes(tmp_path):
     run = CliRunner().invoke(main, ["analyze", str(tmp_path / "rows.csv"), *arguments])
     assert run.exit_code == 0, run.output
     assert "multinomial logistic regression" in (tmp_path / "r.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("scale", [1, 1000])
+def test_deviances_of_log_odds_of_any_size(scale):
+    design = sv.fit_regression(classes(), "y", **ROLES).design
+    params = scale * np.random.default_rng(0).normal(size=(2, 1 + design.x.shape[1], 3))
+    log_odds = np.insert(params[:, :1] + design.x @ params[:, 1:], 0, 0, axis=-1)
+    own = log_softmax(log_odds, axis=-1)[:, np.arange(len(design.y)), design.y.astype(int)]
+    found = likelihood_of(design).deviances(params.reshape(2, -1))
+    np.testing.assert_allclose(found, -2 * own.sum(axis=1))

@@ -1,12 +1,15 @@
 """Cross-products and risk-set sums, each against its definition."""
 
+import weakref
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from shapleyvic.data.risk_sets import Steps
 from shapleyvic.data.sample import Sample
 from shapleyvic.data.tiles import multiply_in_place, weighted_gram
-from shapleyvic.families.at_risk import AtRisk
+from shapleyvic.families.at_risk import AtRisk, RiskSets
 from shapleyvic.families.products import Products
 
 
@@ -46,6 +49,7 @@ def test_products_are_the_same_whether_or_not_dummies_are_made_sparse(n_numbers,
     whole, products, weights = with_ones(x), Products(x), rng.exponential(size=(len(x), 3))
     grams = np.array([(whole.T * each) @ whole for each in weights.T])
     np.testing.assert_allclose(products.gram(weights[:, 0].copy()), grams[0], atol=1e-8)
+    np.testing.assert_allclose(products.totals(weights[:, 0]), weights[:, 0] @ whole, atol=1e-8)
     covariance = np.linalg.inv(grams[0])
     variances = np.einsum("ij,ij->i", whole @ covariance, whole)
     np.testing.assert_allclose(products.variances(covariance), variances, rtol=1e-8)
@@ -76,3 +80,11 @@ def test_sums_at_risk_with_ties_strata_and_late_entry(seed):
     expected = (values * factors) @ is_at_risk.T
     np.testing.assert_allclose(at_risk.sums(values, factors), expected, atol=1e-12)
     np.testing.assert_allclose(at_risk.sums(values[0]), is_at_risk @ values[0], atol=1e-12)
+
+
+def test_risk_sets_are_kept_no_longer_than_their_rows():
+    sample = replace(Sample.of(np.array([1.0, 0.0, 1.0])), time=np.array([1.0, 2.0, 3.0]))
+    sets = weakref.ref(RiskSets.of(sample))
+    assert RiskSets.of(sample) is sets()
+    del sample
+    assert sets() is None

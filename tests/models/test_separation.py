@@ -9,6 +9,7 @@ from statsmodels.tools.numdiff import approx_hess
 
 import shapleyvic as sv
 from shapleyvic.families import FAMILIES, likelihood_of
+from shapleyvic.families.binary import Firth
 from shapleyvic.models import fitting
 from shapleyvic.models.shapes import choosing
 
@@ -108,3 +109,23 @@ def test_a_curve_too_steep_to_fit_gives_way_to_a_simpler_one():
     model = sv.fit_regression(table, "idp", shapes="additive", quiet=True)
     assert "fmde" in model.encoder.curves
     assert np.abs(model.fit.params).max() < 1000
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_every_variable_that_separates_alone_is_named(seed):
+    """Once the leak has parted all the rows, Newton's last step hardly moves `ward`."""
+    table = with_rare_level(cohort())
+    table["leak"] = np.where(table.y, 1, -1) * np.random.default_rng(1).lognormal(size=len(table))
+    model = sv.fit_regression(table.sample(frac=1, random_state=seed), "y", quiet=True)
+    assert model.fit.separated == ("ward", "leak")
+
+
+def test_secants_reach_the_same_maximum_in_fewer_steps(monkeypatch):
+    table = cohort(n=200).assign(ward=[f"w{at}" for at in np.arange(200) % 50])
+    likelihood = likelihood_of(sv.fit_regression(table, "y", categorical="ward", quiet=True).design)
+    derivatives, calls = Firth.derivatives, []
+    monkeypatch.setattr(Firth, "derivatives", lambda *x: calls.append(1) or derivatives(*x))
+    quick, n_quick = fitting.penalised_params(likelihood), len(calls)
+    monkeypatch.setattr(fitting, "_CLOSE", 0)
+    np.testing.assert_allclose(quick, fitting.penalised_params(likelihood), atol=1e-4)
+    assert n_quick < len(calls) - n_quick

@@ -83,7 +83,7 @@ class Search:
         names = [name for name in names if (name,) not in self.trial.perfect_predictors]
         names.sort(key=lambda name: -sum(self.trial.contribution([(name,)]) ** 2 @ self.share))
         names = [key[0] for key in self.lines if key[0] in names[:_MOST_PAIRED_COLUMNS]]
-        untried: list[Key] = [key for key in combinations(names, 2) if self._may_pair(key)]
+        untried = self._possible_pairs(names)
         if not untried:
             return
         self.n_pairings = len(untried)
@@ -156,7 +156,7 @@ class Search:
 
     def cost(self, changes: Changes, terms: Terms) -> float:
         """What a change adds to the model's price; infinite if the rows cannot carry it."""
-        sizes = {key: len(columns) for key, columns in self.trial.terms.items()}
+        sizes = self.trial.widths
         added = sum(len(terms[key]) - sizes.get(key, 0) for key in changes)
         if added > 0 and sum(sizes.values()) + added > self.most_terms:
             return np.inf
@@ -221,10 +221,15 @@ class Search:
         self.trial, self.blocks = trial, self.blocks | changes
         return True
 
-    def _may_pair(self, key: Key) -> bool:
-        first, second = (self.lines[name,].variable for name in key)
+    def _possible_pairs(self, names: list[str]) -> list[Key]:
+        """Those that join two variables, under a name that is still free."""
         taken = {*self.values, *(block.variable for block in self.lines.values())}
-        return first != second and f"{first}:{second}" not in taken
+        owner = {name: self.lines[name,].variable for name in names}
+        return [
+            (first, second)
+            for first, second in combinations(names, 2)
+            if owner[first] != owner[second] and f"{owner[first]}:{owner[second]}" not in taken
+        ]
 
     def _screening_side(self, name: str) -> np.ndarray:
         """A factor's dummies; or a number's line and then, if it can bend, one bend."""
@@ -244,20 +249,14 @@ class Search:
         squares = z**2 * np.sqrt(variances)
         squared_scores = np.mean([((z * (weights * each)) @ z.T) ** 2 for each in residuals], 0)
         statistics = squared_scores / np.maximum(squares @ squares.T, 1e-150)
-        starts = dict(zip(sides, np.cumsum([0, *map(len, sides.values())]), strict=False))
-        spans = {
-            name: [
-                slice(starts[name], starts[name] + width)
-                for width in {len(side), 1 if name in self.forms else len(side)}
-            ]
-            for name, side in sides.items()
-        }
-
-        def excess(key: Key) -> float:
-            cells = (statistics[each] for each in product(spans[key[0]], spans[key[1]]))
-            return len(residuals) * max(x.sum() - _LENIENCE * PRICE * x.size for x in cells)
-
-        excesses = {key: excess(key) for key in keys}
+        # A side enters whole, or a number's as its line alone.
+        owners = np.repeat(np.arange(len(sides)), [len(side) for side in sides.values()])
+        whole = owners == np.arange(len(sides))[:, None]
+        is_bend = (np.diff(owners, prepend=-1) == 0) & np.isin([*sides], [*self.forms])[owners]
+        ways, surplus = (whole, whole & ~is_bend), statistics - _LENIENCE * PRICE
+        most = len(residuals) * np.max([a @ surplus @ b.T for a, b in product(ways, ways)], axis=0)
+        place = {name: at for at, name in enumerate(sides)}
+        excesses = {key: most[place[key[0]], place[key[1]]] for key in keys}
         best = sorted(keys, key=lambda key: -excesses[key])[:_SHORTLIST]
         return [key for key in best if excesses[key] > np.log(self.n_pairings) / 2]
 

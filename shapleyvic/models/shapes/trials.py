@@ -9,16 +9,11 @@ import numpy as np
 from scipy.special import chdtrc
 
 from shapleyvic.data.design import Design
+from shapleyvic.data.symmetric import squared_distance
 from shapleyvic.errors import DataError
 from shapleyvic.families import family_of, likelihood_of
 from shapleyvic.families.likelihood import PRIOR_SD, Likelihood, NormalPrior
-from shapleyvic.models.covariance import (
-    Jackknife,
-    Sandwich,
-    design_based,
-    design_effects,
-    hotelling,
-)
+from shapleyvic.models.covariance import Jackknife, design_effects, hotelling
 from shapleyvic.models.fitting import FAINT, Fit, fit_under, limiting_fit, regular_fit
 from shapleyvic.models.shapes.allowance import LEVEL
 
@@ -85,6 +80,19 @@ class Trial:
     def n_linear(self) -> int:
         return self.empty.outcome.n_linear
 
+    @cached_property
+    def widths(self) -> dict[Key, int]:
+        """The number of each block's columns."""
+        return {key: len(columns) for key, columns in self.terms.items()}
+
+    @cached_property
+    def _stacked(self) -> np.ndarray:
+        """All the (columns, rows). A likelihood may hold its rows in another order."""
+        design = self.likelihood.design
+        return (
+            design.x.T if design.sample is self.empty.sample else np.vstack([*self.terms.values()])
+        )
+
     def places(self, keys: Sequence[Key]) -> np.ndarray:
         """Where some blocks' coefficients are among the parameters."""
         widths = [len(columns) * self.n_linear for columns in self.terms.values()]
@@ -95,12 +103,10 @@ class Trial:
         """(linear predictors, rows): some blocks' part of each, by default in this fit."""
         params = self.fit.params if params is None else params
         slopes = params[len(self.leading) :].reshape(-1, self.n_linear)
-        total, first = np.zeros((self.n_linear, len(self.empty.y))), 0
-        for key, columns in self.terms.items():
-            if key in keys:
-                total += np.dot(slopes[first : first + len(columns)].T, columns)
-            first += len(columns)
-        return total
+        is_wanted = np.repeat([key in keys for key in self.terms], list(self.widths.values()))
+        if len(keys) == 1 and keys[0] in self.terms:
+            return slopes[is_wanted].T @ self.terms[keys[0]]
+        return (slopes.T * is_wanted) @ self._stacked
 
     def changed(self, changes: Terms) -> "Trial":
         """The fit with some blocks replaced or added, started from this one."""
@@ -124,7 +130,8 @@ class Trial:
     def perfect_predictors(self) -> set[Key]:
         """The blocks that separate the outcome even alone."""
         running = {key: x for key, x in self.terms.items() if repr(key) in self.limit.separated}
-        return {k for k, x in running.items() if not regular_fit(_likelihood(self.empty, {k: x}))}
+        alone = {key: _design(self.empty, {key: x}).summed() for key, x in running.items()}
+        return {key for key, design in alone.items() if not regular_fit(likelihood_of(design))}
 
     def separates(self, other: "Trial", keys: Sequence[Key]) -> bool:
         """Whether some changed blocks predict rows perfectly, or let others do so anew."""
@@ -171,12 +178,15 @@ class Trial:
     @cached_property
     def _covariances(self) -> tuple[np.ndarray, np.ndarray]:
         """Under the design, and in a simple sample."""
-        jackknife = Jackknife(self.likelihood, self.fit.params, self.fit.covariance)
-        return jackknife.covariance(penalised=self.restrained), self.fit.covariance
+        return self._jackknife.covariance(penalised=self.restrained), self.fit.covariance
 
     @cached_property
-    def _design_based(self) -> tuple[np.ndarray, Sandwich]:
-        return design_based(self.likelihood, self.fit.params, self.fit.covariance, self.restrained)
+    def _jackknife(self) -> Jackknife:
+        return Jackknife(self.likelihood, self.fit.params, self.fit.covariance)
+
+    @cached_property
+    def _freedom(self) -> np.ndarray:
+        return self._jackknife.sandwich().freedom
 
     def is_significant(self, key: Key) -> bool:
         """By Wald's test of a block. An effect that only the prior makes significant is not."""
@@ -184,8 +194,8 @@ class Trial:
         if self.restrained and _wald(self.limit.params, self.limit.covariance, places) >= LEVEL:
             return False
         if self.likelihood.needs_sandwich:
-            covariance, sandwich = self._design_based
-            freedom = max(float(sandwich.freedom[places].min()), len(places))
+            covariance = self._covariances[0]
+            freedom = max(float(self._freedom[places].min()), len(places))
         return _wald(self.fit.params, covariance, places, freedom) < LEVEL
 
     def promises(self, keys: Sequence[Key], options: Sequence[Sequence[np.ndarray]]) -> np.ndarray:
@@ -217,7 +227,7 @@ class Trial:
 
         def reached(option: Sequence[np.ndarray]) -> float:
             at = np.array([*range(n), *(i for x in (others, *option) for i in places[id(x)])])
-            return float(pull[at] @ np.linalg.lstsq(information[at[:, None], at], pull[at])[0])
+            return squared_distance(information[at[:, None], at], pull[at])
 
         return (np.array([reached(x) for x in options]) - reached(own)) / self.fit.dispersion
 
@@ -267,6 +277,10 @@ def _restrained_fit(likelihood: Likelihood, start: np.ndarray | None) -> Fit:
 
 
 def _likelihood(empty: Design, terms: Terms) -> Likelihood:
+    return likelihood_of(_design(empty, terms))
+
+
+def _design(empty: Design, terms: Terms) -> Design:
     x = np.vstack([empty.x.T, *terms.values()]).T
     starts = np.cumsum([0, *map(len, terms.values())])
-    return likelihood_of(replace(empty, x=x, variables=tuple(map(repr, terms)), starts=starts))
+    return replace(empty, x=x, variables=tuple(map(repr, terms)), starts=starts)

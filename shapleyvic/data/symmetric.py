@@ -1,0 +1,35 @@
+"""Symmetric matrices by Cholesky's factor, which is several times as fast where there is one."""
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dpotri, dtrtrs
+
+_ROUNDING = 1e-12  # of a column's square, left by the columns before it
+_WELL_DETERMINED = 1e-8  # the same, where half the digits are left
+
+
+def log_determinant(gram: np.ndarray) -> float:
+    """From the lower triangle. Without the test, a penalty would seem to stop growing."""
+    root = _root(gram, _ROUNDING)
+    return -np.inf if root is None else float(np.log(root.diagonal() ** 2).sum())
+
+
+def inverse(gram: np.ndarray) -> np.ndarray:
+    """As `numpy.linalg.inv`."""
+    if (root := _root(gram, _WELL_DETERMINED)) is None:
+        return np.linalg.inv(gram)
+    half = dpotri(root, overwrite_c=True)[0]
+    return np.where(np.tri(len(gram), dtype=bool), half.T, half)
+
+
+def squared_distance(gram: np.ndarray, vector: np.ndarray) -> float:
+    """`v'G⁻¹v`, without any directions that repeat others."""
+    if (root := _root(gram, _WELL_DETERMINED)) is None:
+        return float(vector @ np.linalg.lstsq(gram, vector)[0])
+    whitened = dtrtrs(root, vector, trans=1)[0]
+    return float(whitened @ whitened)
+
+
+def _root(gram: np.ndarray, least: float) -> np.ndarray | None:
+    """The factor, in the upper triangle; None if a column has under some share of its own."""
+    root, failed = dpotrf(gram.T, clean=False)
+    return None if failed or not (root.diagonal() ** 2 > least * gram.diagonal()).all() else root

@@ -1,0 +1,32 @@
+"""Correcting an inexact curvature by how the score changed along the last steps (L-BFGS)."""
+
+from collections import deque
+
+import numpy as np
+
+_REMEMBERED = 10
+
+
+class Secants:
+    """The last steps, each with the fall in the score along it."""
+
+    def __init__(self) -> None:
+        self._pairs: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_REMEMBERED)
+        self._last: tuple[np.ndarray, np.ndarray] | None = None
+
+    def step(self, params: np.ndarray, score: np.ndarray, curvature: np.ndarray) -> np.ndarray:
+        """The step from here, by the two-loop recursion."""
+        if self._last is not None:
+            moved, fall = params - self._last[0], self._last[1] - score
+            if moved @ fall > 0:
+                self._pairs.append((moved, fall))
+            else:  # near a saddle, which the secants would head for
+                self._pairs.clear()
+        self._last, shares = (params, score), []
+        for moved, fall in reversed(self._pairs):
+            shares.append(moved @ score / (moved @ fall))
+            score = score - shares[-1] * fall
+        step = np.linalg.solve(curvature, score)
+        for (moved, fall), share in zip(self._pairs, reversed(shares), strict=True):
+            step += (share - fall @ step / (moved @ fall)) * moved
+        return step
