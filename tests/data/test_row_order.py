@@ -10,6 +10,7 @@ from shapleyvic.data.identifiers import patient_column
 from shapleyvic.families import FAMILIES
 from shapleyvic.models.prepare import prepare
 from shapleyvic.models.shapes import choosing
+from shapleyvic.models.shapes.trials import best_first
 
 
 def orders(table):
@@ -132,3 +133,8 @@ def test_an_outlier_does_not_merge_the_other_rows():
     table = pd.DataFrame({"x": [1.0, 2.0, 2.0, 3.0, 1e30, 1.0], "y": [0, 0, 0, 0, 1, 1]})
     merged = prepare(table, "y").design.collapse_by([table.x.to_numpy()])
     assert merged.sample.frequencies.tolist() == [1, 2, 1, 1, 1]
+
+
+def test_rounding_does_not_choose_between_pairs_that_say_the_same():
+    merits = {("a", "x"): 5.0, ("b", "x"): 5.0 + 1e-12, ("c", "x"): -np.inf, ("d", "x"): 6.0}
+    assert [key[0] for key in best_first(merits)] == list("dabc")

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import combinations, product
+from itertools import combinations, islice, product
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from shapleyvic.families import family_of
 from shapleyvic.models.shapes.allowance import CURVE_MULTIPLICITY, PRICE
 from shapleyvic.models.shapes.bases import Bases
 from shapleyvic.models.shapes.forms import curve_part, forms_of
-from shapleyvic.models.shapes.trials import Key, Terms, Trial, first_best
+from shapleyvic.models.shapes.trials import Key, Terms, Trial, best_first, first_best
 
 # On a large table anything is significant, so a shape must also add a share of the lines' gain.
 _CURVE_SHARE, _PAIR_SHARE = 0.001, 0.005
@@ -70,7 +70,7 @@ class Search:
         for _ in range(passes):
             start = self.trial
             offers = {key: self._best(each) for key, each in options.items()}
-            for key in sorted(offers, key=lambda key: -offers[key][0]):
+            for key in best_first({key: offer[0] for key, offer in offers.items()}):
                 promise, changes = offers[key]
                 if promise > 0:
                     self.improve(options[key], changes if self.trial is start else None)
@@ -91,7 +91,7 @@ class Search:
         for _ in range(_MOST_PAIRS):
             shortlist = self._screen(sides, untried)
             offers = {key: self._best(self._pairings(key)) for key in shortlist}
-            for key in sorted(offers, key=lambda key: -offers[key][0]):
+            for key in best_first({key: offer[0] for key, offer in offers.items()}):
                 untried.remove(key)
                 if offers[key][0] > 0 and self.attempt(offers[key][1]):
                     self.improve(self._pairings(key))  # Score tests are sharper from close by.
@@ -257,7 +257,7 @@ class Search:
         most = len(residuals) * np.max([a @ surplus @ b.T for a, b in product(ways, ways)], axis=0)
         place = {name: at for at, name in enumerate(sides)}
         excesses = {key: most[place[key[0]], place[key[1]]] for key in keys}
-        best = sorted(keys, key=lambda key: -excesses[key])[:_SHORTLIST]
+        best = islice(best_first(excesses), _SHORTLIST)
         return [key for key in best if excesses[key] > np.log(self.n_pairings) / 2]
 
     def _ways(self, name: str, pair: Key) -> list[tuple[Block, Part]]:

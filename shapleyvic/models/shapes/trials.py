@@ -1,6 +1,6 @@
 """Fitting and comparing models that differ in a few blocks, through the family's likelihood."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -249,6 +249,15 @@ class Trial:
 def first_best(merits: np.ndarray) -> int:
     """The place of the largest. Forms with the same span tie, and rounding must not part them."""
     return int(np.argmax(np.isclose(merits, merits.max(), rtol=_TIED, atol=0)))
+
+
+def best_first(merits: Mapping[Key, float]) -> Iterator[Key]:
+    """The keys by falling merit, and in their own order where they tie."""
+    keys, left = list(merits), np.array([*merits.values()])
+    while keys:
+        at = first_best(left)
+        left = np.delete(left, at)
+        yield keys.pop(at)
 
 
 def _wald(
