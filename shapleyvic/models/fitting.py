@@ -169,6 +169,8 @@ def limiting_fit(likelihood: Likelihood, start: np.ndarray) -> Fit:
     """
     prior = NormalPrior(likelihood, FAINT * np.eye(likelihood.design.n_slopes))
     found = fit_under(prior, start, _NEAR_LIMIT)
+    if likelihood.is_quadratic:  # Nothing runs away; repeated columns only drift by rounding.
+        return found
     drift = found.covariance @ likelihood.score(found.params) / found.dispersion  # without it
     return replace(found, separated=_running_away(likelihood, drift, found.dispersion))
 
