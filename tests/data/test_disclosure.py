@@ -129,7 +129,8 @@ def test_a_fitted_selector_holds_no_rows():
     assert b"R00399" not in held and data.age.to_numpy()[:1].tobytes() not in held
     selection = pickle.loads(held).selection_
     assert selection.regression.design is selection.result.ensemble.regression.design is None
-    assert selection.predict(data).equals(sv.select(data, "y", n_models=50).predict(data))
+    direct = sv.select(data[["MRN", "age", "unit", "y"]], "y", n_models=50)
+    assert selection.predict(data).equals(direct.predict(data))
     assert "age" in str(selection) and selection.plot_effects()
 
 
