@@ -148,10 +148,13 @@ def recode(codes: np.ndarray, replacements: ArrayLike) -> np.ndarray:
 
 
 def as_floats(numbers: pd.Series) -> np.ndarray:
-    """A column of numbers or flags, with NaN where a value is missing."""
+    """A column of numbers or flags, with a quiet NaN where a value is missing."""
     if isinstance(numbers.dtype, np.dtype) and numbers.dtype.kind in "iub":
         return numbers.to_numpy(float)  # They lack no value, but pandas would look for one.
-    return numbers.to_numpy(float, na_value=np.nan)
+    values = numbers.to_numpy(float, na_value=np.nan)
+    # R's NA is a signalling NaN, at which all arithmetic warns.
+    missing = np.isnan(values)
+    return np.where(missing, np.nan, values) if missing.any() else values
 
 
 def unboxed(series: pd.Series) -> pd.Series:

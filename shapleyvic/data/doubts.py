@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from shapleyvic.data.columns import Column, pick, read_column
+from shapleyvic.data.columns import Column, as_floats, pick, read_column
 from shapleyvic.data.groupings import Companions
 from shapleyvic.data.identifiers import fixed_within, words_of
 from shapleyvic.data.risk_sets import nelson_aalen
@@ -139,7 +139,7 @@ def _coded(series: pd.Series, guess: Guess, rows: Sample) -> tuple[np.ndarray, b
     repeats = guess == MAYBE_IDENTIFIER and series.nunique() <= series.count() / 2
     if repeats or guess == GROUP_CODES or numbers.count() < series.count() / 2:
         return _codes(series), True
-    return numbers.to_numpy(dtype=float, na_value=np.nan), False
+    return as_floats(numbers), False
 
 
 def _codes(series: pd.Series) -> np.ndarray:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtr
 
-from shapleyvic.data.columns import unboxed
+from shapleyvic.data.columns import as_floats, unboxed
 from shapleyvic.data.spellings import MEASUREMENT, MISSING_SPELLINGS, label_of
 
 NEARLY_UNIQUE = 0.9  # a few rows are always entered twice
@@ -38,7 +38,7 @@ class Labels:
         if series.dtype.kind in "bmMc":
             return NO_LABELS
         if series.dtype.kind == "f":
-            values = series.to_numpy(float, na_value=np.nan)
+            values = as_floats(series)
             if not np.array_equal(values, np.rint(values), equal_nan=True):
                 return NO_LABELS
         codes, distinct = codes_of(series)

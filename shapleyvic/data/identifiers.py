@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import pandas as pd
 
-from shapleyvic.data.columns import pick, unboxed
+from shapleyvic.data.columns import as_floats, pick, unboxed
 from shapleyvic.data.groupings import (
     FEWEST_LABELS,
     NEARLY_UNIQUE,
@@ -257,7 +257,7 @@ def _is_vague(name: str) -> bool:
 
 def _counts_rows(series: pd.Series) -> bool:
     """Whether each row has another whole number, with few skipped, and they are no years."""
-    values = pd.to_numeric(series, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+    values = as_floats(pd.to_numeric(series, errors="coerce"))
     values = values[np.isfinite(values)]
     if len(values) < 30 or not len(values) - 1 <= np.ptp(values) < 2 * len(values):
         return False

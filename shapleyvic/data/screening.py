@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from shapleyvic.data.columns import unboxed
+from shapleyvic.data.columns import as_floats, unboxed
 from shapleyvic.data.groupings import some_of
 from shapleyvic.data.identifiers import is_identifier, may_be_identifier, words_of
 from shapleyvic.data.limits import MAX_LEVELS
@@ -126,7 +126,7 @@ def _screen_text(series: pd.Series) -> Guess | None:
 
 
 def _screen_numbers(series: pd.Series) -> Guess | None:
-    values = series.to_numpy(dtype=float, na_value=np.nan)
+    values = as_floats(series)
     values = values[np.isfinite(values)]
     if len(values) < 2:
         return None

@@ -655,3 +655,17 @@ def test_huge_weights_are_analysed_or_refused(data):
     for weight in (1e9, 1e19, 1e99):
         with pytest.raises(sv.DataError, match="'n' add up to"):
             run(data.assign(n=weight), weights="n")
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_the_na_of_r_is_missing_like_any_nan():
+    rng = np.random.default_rng(0)
+    numbers = {"bmi": rng.normal(27, 4, 300), "age": rng.integers(20, 80, 300) * 1.0}
+    numbers |= {"time": rng.exponential(size=300), "y": rng.integers(0, 2, 300) * 1.0}
+    plain = pd.DataFrame(numbers).mask(rng.random((300, 4)) < 0.05)
+    bits = np.where(plain.isna(), np.uint64(0x7FF00000000007A2), plain.to_numpy().view(np.uint64))
+    from_r = pd.DataFrame(bits.view(float).copy(), columns=plain.columns)
+    found, expected = (sv.fit_regression(x, "y", time="time") for x in (from_r, plain))
+    assert found.coefficients.equals(expected.coefficients)
+    assert found.predict(from_r).equals(expected.predict(plain))
+    assert np.array_equal(from_r.to_numpy().view(np.uint64), bits)
