@@ -10,12 +10,13 @@ from scipy import special
 
 from shapleyvic.data.columns import Column, as_floats, pick, read_column
 from shapleyvic.data.groupings import Companions
-from shapleyvic.data.identifiers import fixed_within, words_of
+from shapleyvic.data.identifiers import fixed_within, numbers_patients, words_of
 from shapleyvic.data.risk_sets import nelson_aalen
 from shapleyvic.data.sample import Sample
 from shapleyvic.data.screening import (
     FOLLOW_UP,
     GROUP_CODES,
+    IDENTIFIER,
     MAYBE_FOLLOW_UP,
     MAYBE_IDENTIFIER,
     TWO_NUMBERS,
@@ -73,7 +74,9 @@ def non_predictors(
         guesses |= {name: None for name, x in guesses.items() if x in (FOLLOW_UP, MAYBE_FOLLOW_UP)}
     for name in (name for name, guess in guesses.items() if not (guess and guess.sure)):
         _check_not_time(pick(frame, name), rows)
-    others = Companions(frame[[name for name in unnamed if not guesses.get(name)]])
+    for name in (name for name, guess in guesses.items() if not guess):
+        guesses[name] = IDENTIFIER if numbers_patients(pick(frame, name), frame) else None
+    others = Companions(frame, [name for name in unnamed if not guesses.get(name)])
     doubts = []
     for name, guess in guesses.items():
         series = pick(frame, name)

@@ -5,12 +5,13 @@ as one sorted by patient has, and a shuffled one has neither.
 """
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtr
+from scipy.special import chdtr, fdtrc
 
 from shapleyvic.data.columns import as_floats, unboxed
 from shapleyvic.data.spellings import MEASUREMENT, MISSING_SPELLINGS, label_of
@@ -22,6 +23,9 @@ _TOO_EVEN = 0.001  # the chance that a measurement's values would be as equally 
 _PARTS = 5  # A bell-shaped measurement has about 5% of its rows in each outer fifth of its values.
 _MOST_TURNS = 2  # of a band, a power or a score that is computed from a measurement
 _SCREEN_ROWS = 2000
+_TOO_ALIKE = 0.001  # the chance that a measurement's rows would be as alike in some column
+_LEAST_RATIO = 1.5  # of variances, which three rows each reach at a correlation of 0.15
+_FEWEST_UNUSUAL = 20  # rows; with fewer, as in a rare flag, the F test does not hold
 
 
 @dataclass(frozen=True)
@@ -101,19 +105,21 @@ class Labels:
         return bool(chdtr(self.count - 1, dispersion) < _TOO_EVEN)
 
     @property
-    def have_no_tails(self) -> bool:
-        """Whether numbers start as a numbering does, and do not thin out as a measurement does."""
+    def start_as_numbering(self) -> bool:
+        """Whether numbers start near 1, or as 101 and 2400 do."""
         first = self.numbers.min()
-        if first > max(1, self.count / _PARTS) and first % 100 != 1 and first < 1000:
-            return False
+        return bool(first <= max(1, self.count / _PARTS) or first % 100 == 1 or first >= 1000)
+
+    @property
+    def have_no_tails(self) -> bool:
+        """Whether numbers do not thin out at either end, as a measurement's do."""
         parts = np.array_split(self._sizes[np.argsort(self.numbers)], _PARTS)
         return bool(min(part.mean() for part in parts) > self.rows_each / 2)
 
     @property
-    def count_from_one(self) -> bool:
-        """Whether they run from 1 with few skipped, and the last are as common as the first."""
-        is_full = self.numbers.min() == 1 and self.numbers.max() * NEARLY_UNIQUE <= self.count
-        return bool(is_full and self.have_no_tails)
+    def skip_few(self) -> bool:
+        """Whether few numbers are absent between the first and the last."""
+        return bool((np.ptp(self.numbers) + 1) * NEARLY_UNIQUE <= self.count)
 
     def fix(self, other: pd.Series) -> bool:
         """Whether another column has one value within each label, and not by luck."""
@@ -144,15 +150,41 @@ class Labels:
         steps = np.sign(np.diff(distinct.to_numpy(float)[along]))
         return bool(np.count_nonzero(np.diff(steps[steps != 0])) > _MOST_TURNS)
 
+    def chance_of_likeness(self, other: pd.Series) -> float:
+        """The p-value that rows with one number are no more alike than those with the next.
+
+        A column follows a measurement smoothly, but jumps from one patient to the next. So each
+        number's mean rank is compared with its two neighbours', by an F test.
+        """
+        values, distinct = codes_of(other)
+        seen = (self.codes >= 0) & (values >= 0)
+        if not seen.any() or (distinct.dtype.kind not in "iuf" and len(distinct) > 2):
+            return 1.0
+        values = values[seen]
+        if distinct.dtype.kind in "iuf":
+            values = distinct.argsort().argsort()[values]
+        groups = np.unique(self.numbers[self.codes[seen]], return_inverse=True)[1]
+        sizes = np.bincount(groups)
+        means = np.bincount(groups, values) / sizes
+        within, spare = np.sum((values - means[groups]) ** 2), len(values) - len(sizes)
+        is_rare = len(values) - np.bincount(values).max() < _FEWEST_UNUSUAL
+        if is_rare or len(sizes) < FEWEST_LABELS or not within:
+            return 1.0
+        jumps = np.diff(means, 2) ** 2 / np.convolve(1 / sizes, [1, 4, 1], "valid")
+        ratio = jumps.mean() / (within / spare)
+        # Neighbouring jumps overlap, so that they are worth half as many independent ones.
+        return float(fdtrc(len(jumps) / 2, spare, ratio)) if ratio > _LEAST_RATIO else 1.0
+
 
 NO_LABELS = Labels(np.zeros(0, dtype=int), pd.Index([]))
 
 
 class Companions:
-    """A table's columns, among which to find those that some labels fix."""
+    """A table's columns, which tell what labels stand for. Only the `fixable` count as fixed."""
 
-    def __init__(self, frame: pd.DataFrame) -> None:
-        self._frame = frame
+    def __init__(self, frame: pd.DataFrame, fixable: Collection[str] | None = None) -> None:
+        self._whole = frame
+        self._frame = frame if fixable is None else frame[list(fixable)]
 
     @cached_property
     def _first_rows(self) -> np.ndarray:
@@ -172,6 +204,11 @@ class Companions:
                 one, other = (self._first_rows[np.ix_(left, each)] for each in some)
                 left = left[((one == other) | (one < 0) | (other < 0)).all(axis=1)]
         return [x for at in left if labels.fix(x := unboxed(self._frame.iloc[:, at]))]
+
+    def are_alike(self, labels: Labels) -> bool:
+        """Whether the rows of each number resemble each other in some column, as a patient's do."""
+        level = _TOO_ALIKE / self._whole.shape[1]
+        return any(labels.chance_of_likeness(unboxed(x)) < level for _, x in self._whole.items())
 
 
 def codes_of(series: pd.Series) -> tuple[np.ndarray, pd.Index]:

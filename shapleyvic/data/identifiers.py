@@ -43,7 +43,7 @@ _MAYBE_ROW = re.compile(
 )
 _QUANTITY = re.compile(
     r"\b(year|yr|quarter|month|week|day|hour|minute|time|period|age|dose|score|count|rank)s?\d*\b"
-    r"|^t$"
+    r"|^t$|(cen|quan|pc)tile"
 )
 _GROUP = re.compile(
     r"\b(site|cent(re|er)|hospital|clinic|ward|unit|practice|school|state|country|county|region"
@@ -64,6 +64,7 @@ _MOST_VISITS = 50  # on average; groups larger than that are seldom one patient'
 _YEARS = (1800, 2100)
 # As "P017", "Ann Lee" and "Lee, Ann" are.
 _PERSONAL_LABEL = re.compile(r".*\d.*|[A-Z][\w.'-]*,?( [A-Z][\w.'-]*){1,2}")
+_FEWEST_ROWS_EACH = 1.5  # With fewer repeats, another column could stay fixed by luck.
 _FEW_ROWS_EACH = 10  # the usual least for estimating one coefficient
 _LONGEST_SCALE = 101  # Marks from 0 to 100 can be as evenly spread as patients' numbers.
 
@@ -98,7 +99,8 @@ def patient_column(frame: pd.DataFrame, predictors: Collection[str] = ()) -> str
             continue
         labels = _group_labels(series)
         many = labels.count >= _MANY_LABELS and labels.rows_each <= _MOST_VISITS
-        if many and _fixed_by(labels, series.name, companions):
+        is_fixing = many and _fixed_by(labels, series.name, companions)
+        if is_fixing or _is_patient_by_likeness(series, companions):
             return str(series.name)
     return None
 
@@ -219,22 +221,53 @@ def may_be_identifier(series: pd.Series) -> bool:
     return labels.rows_each < _FEW_ROWS_EACH or labels.share(_PERSONAL_LABEL) > NEARLY_UNIQUE
 
 
+def numbers_patients(series: pd.Series, frame: pd.DataFrame) -> bool:
+    """Whether the rest of a table shows that a name such as "pt" is that of its identifier."""
+    is_candidate = _is_patient_by_likeness(series, Companions(frame))
+    return is_candidate and patient_column(frame) == series.name
+
+
+def _is_patient_by_likeness(series: pd.Series, companions: Companions) -> bool:
+    if not _MAYBE_PATIENT.fullmatch(words_of(series.name)):
+        return False
+    labels = Labels.of(series)
+    return labels.are_consecutive and _are_uneven_patients(labels, companions)
+
+
 def fixed_within(series: pd.Series, companions: Companions) -> list[str]:
     """The columns that never vary within a column's many labels, as sex within a patient."""
     return _fixed_by(_group_labels(series), series.name, companions)
 
 
 def _fixed_by(labels: Labels, name: object, companions: Companions) -> list[str]:
-    # With few repeats, another column could stay fixed by luck.
-    if labels.count < _SOME_LABELS or labels.rows_each < 1.5:
+    if labels.count < _SOME_LABELS or labels.rows_each < _FEWEST_ROWS_EACH:
         return []
     fixed, words = companions.fixed_by(labels, name), words_of(name)
     if fixed and labels.are_numbers and not _LABEL.fullmatch(words):
         # A measurement too fixes columns: its bands and its powers, which follow it smoothly.
-        is_numbering = labels.count >= _MANY_LABELS and labels.count_from_one
-        if not (is_numbering or _are_serial(labels, words) or any(map(labels.scatter, fixed))):
+        is_numbering = (
+            _are_serial(labels, words)
+            or any(map(labels.scatter, fixed))
+            or (labels.skip_few and _count_from_one(labels, companions))
+            or (labels.skip_few and _are_uneven_patients(labels, companions))
+        )
+        if not is_numbering:
             return []
     return [str(other.name) for other in fixed]
+
+
+def _count_from_one(labels: Labels, companions: Companions) -> bool:
+    """Whether many numbers run evenly from 1, and are not shown to be a scale, as centiles are."""
+    if labels.count < _MANY_LABELS or labels.numbers.min() != 1 or not labels.have_no_tails:
+        return False
+    return labels.rows_each < _FEW_ROWS_EACH or companions.are_alike(labels)
+
+
+def _are_uneven_patients(labels: Labels, companions: Companions) -> bool:
+    """Whether many numbers have a few rows each, which are alike. Late recruits have fewer."""
+    if labels.count < _MANY_LABELS or not _FEWEST_ROWS_EACH <= labels.rows_each < _FEW_ROWS_EACH:
+        return False
+    return (labels.start_as_numbering or labels.have_no_tails) and companions.are_alike(labels)
 
 
 def _are_serial(labels: Labels, name: str) -> bool:
@@ -244,7 +277,7 @@ def _are_serial(labels: Labels, name: str) -> bool:
     if labels.nearly_unique or labels.are_balanced:
         return True
     is_no_scale = labels.count > _LONGEST_SCALE or _UNIT.fullmatch(name) or _GROUP.search(name)
-    return bool(is_no_scale) and labels.have_no_tails
+    return bool(is_no_scale) and labels.start_as_numbering and labels.have_no_tails
 
 
 def _are_years(numbers: np.ndarray) -> bool:
