@@ -129,3 +129,13 @@ def test_secants_reach_the_same_maximum_in_fewer_steps(monkeypatch):
     monkeypatch.setattr(fitting, "_CLOSE", 0)
     np.testing.assert_allclose(quick, fitting.penalised_params(likelihood), atol=1e-4)
     assert n_quick < len(calls) - n_quick
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_rare_flag_does_not_hide_two_numbers_that_separate_together(seed):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(rng.normal(size=(40, 3)), columns=["a", "b", "noise"])
+    table["y"] = 1 * (table.a + table.b > 0)
+    table["flag"] = table.y * (rng.random(40) < 0.4)
+    model = sv.fit_regression(table, "y", shapes="linear")
+    assert any("of 'a', 'b', 'flag' predict" in str(note) for note in model.notes)
