@@ -74,8 +74,8 @@ def non_predictors(
         guesses |= {name: None for name, x in guesses.items() if x in (FOLLOW_UP, MAYBE_FOLLOW_UP)}
     for name in (name for name, guess in guesses.items() if not (guess and guess.sure)):
         _check_not_time(pick(frame, name), rows)
-    for name in (name for name, guess in guesses.items() if not guess):
-        guesses[name] = IDENTIFIER if numbers_patients(pick(frame, name), frame) else None
+    whole, unguessed = Companions(frame), [name for name, guess in guesses.items() if not guess]
+    guesses |= {x: IDENTIFIER for x in unguessed if numbers_patients(pick(frame, x), whole)}
     others = Companions(frame, [name for name in unnamed if not guesses.get(name)])
     doubts = []
     for name, guess in guesses.items():

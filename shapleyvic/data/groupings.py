@@ -183,7 +183,7 @@ class Companions:
     """A table's columns, which tell what labels stand for. Only the `fixable` count as fixed."""
 
     def __init__(self, frame: pd.DataFrame, fixable: Collection[str] | None = None) -> None:
-        self._whole = frame
+        self.whole = frame
         self._frame = frame if fixable is None else frame[list(fixable)]
 
     @cached_property
@@ -207,8 +207,8 @@ class Companions:
 
     def are_alike(self, labels: Labels) -> bool:
         """Whether the rows of each number resemble each other in some column, as a patient's do."""
-        level = _TOO_ALIKE / self._whole.shape[1]
-        return any(labels.chance_of_likeness(unboxed(x)) < level for _, x in self._whole.items())
+        level = _TOO_ALIKE / self.whole.shape[1]
+        return any(labels.chance_of_likeness(unboxed(x)) < level for _, x in self.whole.items())
 
 
 def codes_of(series: pd.Series) -> tuple[np.ndarray, pd.Index]:

@@ -100,7 +100,7 @@ def patient_column(frame: pd.DataFrame, predictors: Collection[str] = ()) -> str
         labels = _group_labels(series)
         many = labels.count >= _MANY_LABELS and labels.rows_each <= _MOST_VISITS
         is_fixing = many and _fixed_by(labels, series.name, companions)
-        if is_fixing or _is_patient_by_likeness(series, companions):
+        if is_fixing or numbers_patients(series, companions):
             return str(series.name)
     return None
 
@@ -221,13 +221,8 @@ def may_be_identifier(series: pd.Series) -> bool:
     return labels.rows_each < _FEW_ROWS_EACH or labels.share(_PERSONAL_LABEL) > NEARLY_UNIQUE
 
 
-def numbers_patients(series: pd.Series, frame: pd.DataFrame) -> bool:
+def numbers_patients(series: pd.Series, companions: Companions) -> bool:
     """Whether the rest of a table shows that a name such as "pt" is that of its identifier."""
-    is_candidate = _is_patient_by_likeness(series, Companions(frame))
-    return is_candidate and patient_column(frame) == series.name
-
-
-def _is_patient_by_likeness(series: pd.Series, companions: Companions) -> bool:
     if not _MAYBE_PATIENT.fullmatch(words_of(series.name)):
         return False
     labels = Labels.of(series)
@@ -267,7 +262,11 @@ def _are_uneven_patients(labels: Labels, companions: Companions) -> bool:
     """Whether many numbers have a few rows each, which are alike. Late recruits have fewer."""
     if labels.count < _MANY_LABELS or not _FEWEST_ROWS_EACH <= labels.rows_each < _FEW_ROWS_EACH:
         return False
-    return (labels.start_as_numbering or labels.have_no_tails) and companions.are_alike(labels)
+    if not (labels.start_as_numbering or labels.have_no_tails):
+        return False
+    # Beside an identifier, rows are as alike within the values of a baseline measurement.
+    is_named = any(identifies_patients(series) for _, series in companions.whole.items())
+    return not is_named and companions.are_alike(labels)
 
 
 def _are_serial(labels: Labels, name: str) -> bool:
