@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from shapleyvic.data.columns import Column, as_floats, pick, read_column
+from shapleyvic.data.columns import Column, as_floats, pick, read_column, unboxed
 from shapleyvic.data.groupings import Companions
 from shapleyvic.data.identifiers import fixed_within, numbers_patients, words_of
 from shapleyvic.data.risk_sets import nelson_aalen
@@ -41,7 +41,7 @@ class Doubt:
     """A column that may be no predictor: why, and how to use it if it is one.
 
     `values` are its numbers, or codes if it `is_factor`, in the rows that have an outcome.
-    `otherwise` is a template of a `Note`.
+    `otherwise` is a template of a `Note`. A factor that `may_be_number` has its numbers as codes.
     """
 
     name: str
@@ -49,6 +49,7 @@ class Doubt:
     otherwise: str
     values: np.ndarray
     is_factor: bool
+    may_be_number: bool = False
 
     @property
     def remedy(self) -> Note:
@@ -90,7 +91,12 @@ def non_predictors(
             text = "looks like labels of patients or groups, each with one value of {fixed:3}"
             why = Note("looks like", text, fixed=Names.of(fixed))
             keep = "To use it as a factor, in place of what it fixes, list it in `categorical`"
-            doubts.append(Doubt(name, why, keep, _codes(series.iloc[rows.positions]), True))
+            labels = unboxed(series.iloc[rows.positions])
+            is_number = labels.dtype.kind in "iuf"
+            if is_number:
+                keep += "; as a number, in `predictors`"
+            values = as_floats(labels) if is_number else _codes(labels)
+            doubts.append(Doubt(name, why, keep, values, True, is_number))
     leave_out(doubts, rows, notes)
     return {name for name, guess in guesses.items() if guess} | {doubt.name for doubt in doubts}
 
@@ -155,7 +161,7 @@ def leave_out(doubts: list[Doubt], rows: Sample, notes: list[Note]) -> None:
         return
     rows = replace(rows, sampling_weights=None)  # uneven ones would make chance look like a link
     response = _response(rows)
-    related = [doubt for doubt in doubts if _p_value(doubt, response, rows.weights) < _LEVEL]
+    related = [doubt for doubt in doubts if _is_related(doubt, response, rows.weights)]
     if related:
         questions = [f"{x.name!r} {x.why}. {x.remedy}." for x in related[:_MOST_LISTED]]
         if others := related[_MOST_LISTED:]:
@@ -179,6 +185,12 @@ def _ranks(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     at = np.unique(values, return_inverse=True)[1]
     counts = np.bincount(at, weights)
     return np.asarray((np.cumsum(counts) - counts / 2)[at])
+
+
+def _is_related(doubt: Doubt, response: np.ndarray, weights: np.ndarray) -> bool:
+    """A test between many levels would miss a plain trend, so a possible number takes both."""
+    readings = [doubt, replace(doubt, is_factor=False)] if doubt.may_be_number else [doubt]
+    return any(_p_value(each, response, weights) < _LEVEL for each in readings)
 
 
 def _p_value(doubt: Doubt, response: np.ndarray, weights: np.ndarray) -> float:

@@ -94,6 +94,14 @@ def test_centiles_with_a_band_stay_a_predictor(name, n):
     assert cluster == () and name in terms
 
 
+def test_numbers_in_doubt_are_not_left_out_if_they_have_a_trend():
+    rng = np.random.default_rng(0)
+    adi = rng.integers(1, 101, 600)
+    table = pd.DataFrame({"adi": adi, "deprived": adi > 80, "y": adi / 250 + rng.normal(size=600)})
+    assert "as a number, in predictors" in agreed(table)
+    assert "adi" in sv.fit_regression(table, "y", ["adi", "deprived"], shapes="linear").terms
+
+
 def test_a_baseline_measurement_with_a_band_stays_a_predictor():
     onset = staggered(1).lfd.to_numpy()[::2]
     eyes = visits(np.full(len(onset), 2)).rename(columns={"lfd": "id"})
