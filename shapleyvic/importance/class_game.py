@@ -7,7 +7,7 @@ covariance. `class_values.py` chooses them.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -15,7 +15,8 @@ from shapleyvic.data.design import Design
 from shapleyvic.data.tiles import runs, weighted_gram
 from shapleyvic.importance.centring import checked_centre
 from shapleyvic.importance.class_kernel import FARTHEST, LANES, own_class_logs
-from shapleyvic.importance.coalitions import Game
+from shapleyvic.importance.coalitions import Game, Shortcut
+from shapleyvic.importance.sketch import Sketcher, can_be_sketched
 from shapleyvic.importance.stand_ins import Points
 
 _RIDGE = 1e-3  # a variance of the log odds too small to be worth matching
@@ -60,6 +61,12 @@ class ClassGame(Game):
         """The losses of other rows, whose unknown variables keep the same distribution."""
         x, y, weights = _laid_out(rows, self.centre)
         return replace(self, x=x, y=y, weights=weights)
+
+    def sketch(self) -> Shortcut | None:
+        if not can_be_sketched(len(self.centre), self.by_class.shape[1] + 1):
+            return None
+        rows = self.x, self.first_terms, self.weights, self.y
+        return partial(_sketched, Sketcher(*rows, self.by_class))
 
     @cached_property
     def by_class(self) -> np.ndarray:
@@ -156,6 +163,11 @@ class ClassGame(Game):
     def _points_covariance(self) -> np.ndarray:
         points, shares = self.points
         return (points.T * shares) @ points
+
+
+def _sketched(sketcher: Sketcher, game: Game) -> Game:
+    assert isinstance(game, ClassGame)
+    return sketcher.of_classes(game.by_class, game.intercepts + game.by_class @ game.centre)
 
 
 def _laid_out(rows: Design, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -16,7 +16,7 @@ from shapleyvic.families.cox import PartialLikelihood
 from shapleyvic.importance import kernel, links
 from shapleyvic.importance.coalitions import Game, Shortcut
 from shapleyvic.importance.grid_kernel import grid_work
-from shapleyvic.importance.layout import Layout
+from shapleyvic.importance.layout import UNIT, Layout
 from shapleyvic.importance.moment_kernel import nodes_for
 from shapleyvic.importance.offsets import Offsets
 from shapleyvic.importance.parts import parts_for
@@ -62,9 +62,14 @@ class GridGame(Game):
             yield from (partial(_coarsened, factor) for factor in _COARSENESS)
 
     def sketch(self) -> Shortcut | None:
-        if self.exact or not can_be_sketched(self.layout):
+        packed = self.layout.packed
+        if self.exact or not can_be_sketched(len(packed.x), len(packed.totals)):
             return None
-        return partial(_sketched, Sketcher(self.layout, self.link, self.slopes))
+        rows = np.flatnonzero(packed.weights[: packed.firsts[-1]])  # without padding or outliers
+        levels = np.searchsorted(packed.firsts, rows, side="right") - 1
+        shares = packed.weights[rows].astype(float) * UNIT
+        sketcher = Sketcher(packed.x.T[rows], packed.starts, shares, levels, self.slopes)
+        return partial(_sketched, sketcher, rows)
 
     @property
     def starts(self) -> np.ndarray:
@@ -111,9 +116,11 @@ def _coarsened(factor: float, game: Game) -> GridGame:
     return replace(game, coarseness=factor)
 
 
-def _sketched(sketcher: Sketcher, game: Game) -> Game:
+def _sketched(sketcher: Sketcher, rows: np.ndarray, game: Game) -> Game:
     assert isinstance(game, GridGame)
-    return sketcher(game.slopes, game.cuts, game.offsets)
+    if game.offsets is None:
+        return sketcher.of_grades(game.link, game.slopes, game.cuts)
+    return sketcher.of_times(game.slopes, game.offsets[:][:, rows])
 
 
 class GridGames:

@@ -3,6 +3,10 @@
 With a and b as in `kernel.py`, the mean of σ(a + b) over one cluster's b is about σ((a + m) / κ),
 with m their mean and κ² = 1 + π/8 × their variance (MacKay 1992). A cluster's a is two points, one
 SD to each side. The clusters are the lanes of one vector.
+
+A row's chance is 1 / (1 + Σ exp(±(a + b − cut))), with a term for each *edge* of its class: a cut
+below or above it, or a rival class. Each pair of classes has its own linear predictor, or *contrast*.
+Between two cuts that coincide, the chance is the density, 1 / (2 + Σ) / κ.
 """
 
 from math import log, pi
@@ -14,15 +18,16 @@ from llvmlite import ir
 from shapleyvic.compiled import jit_in_place
 from shapleyvic.importance.vectors import WIDTH, Array, Emitter, aligned, emitted
 
-BLUR = pi / 8
+_BLUR = pi / 8
 _OCTAVE, _BITS_OF_ONE = 1 << 23, 127 << 23  # in single precision
 _IN_BITS = _OCTAVE / log(2)  # the bits of exp(x) are nearly those of 1, plus x times this
-_FARTHEST = 80 * _IN_BITS  # exp stays within single precision
+_FARTHEST = 70 * _IN_BITS  # exp, and the chances that follow, stay within single precision
+_AT_ONCE = 4  # clusters of b, which share the work on a
 # Polynomials in a number's mantissa, highest power first, that make exp and log good to 0.3%.
 _EXP_FACTOR = 0.2355, -0.7065, 1.471
 _LOG_TERM = tuple(_OCTAVE * np.polymul([1, -3, 2], [-0.1564, 0.5793]))
-# Kept of each side: its mean, its SD with any offset, its mean square, and in bits 1/κ and m/κ.
-_MEAN, _SD, _SQUARE, _SCALE, _SHIFT, _KEPT = range(6)
+# Kept of each side: its mean, its SD with any offset, κ − 1, and in bits 1/κ and m/κ.
+_MEAN, _SD, _WIDER, _SCALE, _SHIFT, _KEPT = range(6)
 
 
 class Moments(NamedTuple):
@@ -35,22 +40,22 @@ class Moments(NamedTuple):
 
 
 class Effects(NamedTuple):
-    """One model's moments, and room for one coalition's."""
+    """One model's moments in each contrast, and room for one coalition's."""
 
-    means: np.ndarray  # (variables + 1, clusters): of each variable's effect, and of their sum
+    means: np.ndarray  # (contrasts, variables + 1, clusters): of each effect, and of their sum
     overlaps: np.ndarray  # the same: twice the covariance with the sum, and the sum's variance
-    pairs: np.ndarray  # (variables, variables, clusters): what two add to a variance
+    pairs: np.ndarray  # (contrasts, variables, variables, clusters): what two add to a variance
     members: np.ndarray  # their numbers
-    sides: np.ndarray  # (2, _KEPT, clusters)
+    sides: np.ndarray  # (edges, 2, _KEPT, clusters)
 
 
-def effects_for(n_variables: int) -> Effects:
+def effects_for(n_contrasts: int, n_edges: int, n_variables: int) -> Effects:
     return Effects(
-        means=aligned(n_variables + 1, WIDTH, kind="f4"),
-        overlaps=aligned(n_variables + 1, WIDTH, kind="f4"),
-        pairs=aligned(n_variables, n_variables, WIDTH, kind="f4"),
+        means=aligned(n_contrasts, n_variables + 1, WIDTH, kind="f4"),
+        overlaps=aligned(n_contrasts, n_variables + 1, WIDTH, kind="f4"),
+        pairs=aligned(n_contrasts, n_variables, n_variables, WIDTH, kind="f4"),
         members=np.zeros(n_variables, np.int64),
-        sides=aligned(2, _KEPT, WIDTH, kind="f4"),
+        sides=aligned(n_edges, 2, _KEPT, WIDTH, kind="f4"),
     )
 
 
@@ -58,32 +63,40 @@ def effects_for(n_variables: int) -> Effects:
 def walk(
     moments: Moments,
     effects: Effects,
-    slopes: np.ndarray,  # (models, terms)
+    slopes: np.ndarray,  # (models, contrasts, terms): one for all edges, or one for each
     signs: np.ndarray,  # (edges, clusters): 1 for an outcome below its cut, −1 above, 0 for no cut
+    narrowness: np.ndarray,  # (models, clusters): from 0 for one cut, to 1 for two that coincide
     cuts: np.ndarray,  # (models, edges, clusters)
     offsets: np.ndarray,  # (models, 2 + variables, clusters): see `_split`
     coalitions: np.ndarray,  # (models, coalitions, variables): their members
-    found: np.ndarray,  # out, (models, coalitions, 4): both losses, and the other side's squares
+    losses: np.ndarray,  # out, (models, coalitions, 2): a coalition's and its complement's
 ) -> None:
-    """A loss is minus the log of the chance of lying on the right side of each cut."""
+    """Fill in each model's losses."""
     means, overlaps, pairs, members, sides = effects
+    apart = 2 * _KEPT * WIDTH * (slopes.shape[1] > 1)
     for model in range(len(slopes)):
-        _start_model(moments, effects, slopes[model])
+        for at in range(slopes.shape[1]):
+            _start_model(moments, slopes[model, at], means[at], overlaps[at], pairs[at])
         for step in range(coalitions.shape[1]):
-            count = 0
-            for variable in range(len(members)):
+            count, n = 0, len(members)
+            for variable in range(n):
                 members[count] = variable
                 count += coalitions[model, step, variable]
-            _split(means, overlaps, pairs, offsets[model], members, count, len(members), sides)
-            _losses(sides, moments.shares, signs, cuts[model], signs.size, found[model, step])
+            for at in range(slopes.shape[1]):
+                own = offsets[model]
+                _split(means[at], overlaps[at], pairs[at], own, members, count, n, sides[at])
+            shares, narrow, found = moments.shares, narrowness[model], losses[model, step]
+            _losses(sides, apart, shares, signs, narrow, cuts[model], len(signs), found)
 
 
 @jit_in_place
-def _start_model(moments: Moments, effects: Effects, slopes: np.ndarray) -> None:
-    starts, means, overlaps = moments.starts, effects.means, effects.overlaps
+def _start_model(
+    moments: Moments, slopes: np.ndarray, means: np.ndarray, overlaps: np.ndarray, pairs: np.ndarray
+) -> None:
+    starts = moments.starts
     means.fill(0)
     overlaps.fill(0)
-    effects.pairs.fill(0)
+    pairs.fill(0)
     for one in range(len(starts) - 1):
         for term in range(starts[one], starts[one + 1]):
             _add_multiple(means[one], slopes[term], moments.means[term])
@@ -91,10 +104,10 @@ def _start_model(moments: Moments, effects: Effects, slopes: np.ndarray) -> None
                 times = slopes[term] * np.float32(1 + (other < one))
                 for second in range(starts[other], starts[other + 1]):
                     covariance = moments.covariances[term, second]
-                    _add_multiple(effects.pairs[one, other], times * slopes[second], covariance)
+                    _add_multiple(pairs[one, other], times * slopes[second], covariance)
         for other in range(one + 1):
             for variable in (one, other, len(starts) - 1):
-                _add_multiple(overlaps[variable], np.float32(1), effects.pairs[one, other])
+                _add_multiple(overlaps[variable], np.float32(1), pairs[one, other])
         _add_multiple(means[-1], np.float32(1), means[one])
 
 
@@ -148,39 +161,62 @@ def _split(
     for side, (centre, spread, more) in enumerate(((mean, variance, offset), rest)):
         spread = greater(spread, _same(0))
         sd = emit.root(greater(builder.fadd(builder.fadd(spread, of_offset), more), _same(0)))
-        scale = builder.fdiv(_same(_IN_BITS), emit.root(_polynomial(emit, (BLUR, 1), spread)))
-        square = emit.multiply_add(centre, centre, spread)
-        for at, each in enumerate((centre, sd, square, scale, builder.fmul(centre, scale))):
+        blur = emit.root(_polynomial(emit, (_BLUR, 1), spread))
+        wider, scale = builder.fsub(blur, _same(1)), builder.fdiv(_same(_IN_BITS), blur)
+        for at, each in enumerate((centre, sd, wider, scale, builder.fmul(centre, scale))):
             emit.store(each, sides, _place(side, at))
 
 
 @emitted
 def _losses(
-    emit: Emitter, sides: Array, shares: Array, signs: Array, cuts: Array, size: Any, found: Array
+    emit: Emitter,
+    sides: Array,
+    apart: Any,
+    shares: Array,
+    signs: Array,
+    narrowness: Array,
+    cuts: Array,
+    n_edges: Any,
+    found: Array,
 ) -> None:
-    builder, share = emit.builder, emit.load(shares, 0)
-    sums = emit.running(4, sides.kind)
+    """One edge's `sides` lie so far `apart` from the next one's."""
+    builder, share, narrow = emit.builder, emit.load(shares, 0), emit.load(narrowness, 0)
+    sums = emit.running(2, sides.kind)
     for side in range(2):
-        mean, sd, square = (emit.load(sides, _place(side, at)) for at in (_MEAN, _SD, _SQUARE))
-        emit.add_product(sums[3 - side], share, square)
-        with emit.loop(0, size, WIDTH) as (edge, _):
-            sign, beyond = emit.load(signs, edge), builder.fsub(mean, emit.load(cuts, edge))
-            points = [emit.multiply_add(sign, beyond, each) for each in (sd, builder.fneg(sd))]
-            chances = emit.running(len(points), sides.kind)
-            with emit.loop(0, WIDTH) as (other, _):
-                scale, shift = (
-                    emit.splat(emit.number(sides, emit.plus(_place(1 - side, at), other)))
-                    for at in (_SCALE, _SHIFT)
-                )
-                start = emit.multiply_add(sign, shift, _same(_BITS_OF_ONE))
-                for chance, point in zip(chances, points, strict=True):
-                    against = _one_plus_exp(emit, emit.multiply_add(point, scale, start))
+        chances = emit.running(2, sides.kind)
+        with emit.loop(0, WIDTH, _AT_ONCE) as (first, _):
+            others = [emit.plus(first, more) for more in range(_AT_ONCE)]
+            odds = [emit.running(2, sides.kind) for _ in others]
+            with emit.loop(0, n_edges) as (edge, _):
+                own, lanes = builder.mul(edge, apart), builder.mul(edge, edge.type(WIDTH))
+                mean, sd = (emit.load(sides, emit.plus(own, _place(side, x))) for x in (_MEAN, _SD))
+                sign, beyond = emit.load(signs, lanes), builder.fsub(mean, emit.load(cuts, lanes))
+                points = [emit.multiply_add(sign, beyond, each) for each in (sd, builder.fneg(sd))]
+                # Without a cut, the exponent is so low that the term is nothing.
+                has_cut = builder.fcmp_ordered("!=", sign, _same(0))
+                zero = builder.select(has_cut, _same(_BITS_OF_ONE), _same(-(2.0**100)))
+                for other, both in zip(others, odds, strict=True):
+                    at = emit.plus(own, other)
+                    scale, shift = (
+                        emit.splat(emit.number(sides, emit.plus(at, _place(1 - side, x))))
+                        for x in (_SCALE, _SHIFT)
+                    )
+                    start = emit.multiply_add(sign, shift, zero)
+                    for running, point in zip(both, points, strict=True):
+                        emit.add_product(
+                            running, *_exp(emit, emit.multiply_add(point, scale, start))
+                        )
+            for other, both in zip(others, odds, strict=True):
+                wider = emit.splat(emit.number(sides, emit.plus(other, _place(1 - side, _WIDER))))
+                thinning = emit.multiply_add(narrow, wider, _same(1))
+                least = emit.multiply_add(narrow, thinning, thinning)
+                for chance, running in zip(chances, both, strict=True):
+                    against = emit.multiply_add(builder.load(running), thinning, least)
                     part = builder.fdiv(emit.splat(emit.number(shares, other)), against)
                     emit.update(chance, builder.fadd, part)
-            weight = builder.fmul(builder.fmul(sign, sign), _same(0.5 / _IN_BITS))
-            for chance in chances:
-                loss = _minus_log(emit, builder.load(chance))
-                emit.add_product(sums[side], builder.fmul(weight, share), loss)
+        weight = builder.fmul(share, _same(0.5 / _IN_BITS))
+        for chance in chances:
+            emit.add_product(sums[side], weight, _minus_log(emit, builder.load(chance)))
     emit.store(emit.folded(sums, builder.fadd), found, 0)
 
 
@@ -188,12 +224,13 @@ def _place(side: int, what: int) -> int:
     return (side * _KEPT + what) * WIDTH
 
 
-def _one_plus_exp(emit: Emitter, bits: Any) -> Any:
+def _exp(emit: Emitter, bits: Any) -> tuple[Any, Any]:
+    """Two factors."""
     bits = emit.chooser(">")(bits, _same(_BITS_OF_ONE - _FARTHEST))
     bits = emit.chooser("<")(bits, _same(_BITS_OF_ONE + _FARTHEST))
     whole = emit.builder.fptosi(bits, _same(0, ir.IntType(32)).type)
     factor = _polynomial(emit, _EXP_FACTOR, _mantissa(emit, whole))
-    return emit.multiply_add(emit.builder.bitcast(whole, bits.type), factor, _same(1))
+    return emit.builder.bitcast(whole, bits.type), factor
 
 
 def _minus_log(emit: Emitter, x: Any) -> Any:
