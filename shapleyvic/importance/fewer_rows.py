@@ -104,7 +104,12 @@ def on_fewer_rows(
             added, left = correction
             found = values(size, left)
             variances = found.variances + added.variances
-            return Values(found.values + added.values, variances, found.row_sd)
+            total = Values(found.values + added.values, variances, found.row_sd)
+            # The trial had only the smooth values' range, which can be far wider than the true one.
+            of_rows = relative_errors(total.values, added.variances)
+            is_met = relative_errors(total.values, variances) <= tolerance
+            if (is_met | (of_rows**2 <= _FOR_ROWS * tolerance**2)).all():
+                return total
     return values(n_rows, tolerance)
 
 

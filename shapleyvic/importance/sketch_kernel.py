@@ -5,7 +5,7 @@ with m their mean and κ² = 1 + π/8 × their variance (MacKay 1992). A cluster
 SD to each side. The clusters are the lanes of one vector.
 
 A row's chance is 1 / (1 + Σ exp(±(a + b − cut))), with a term for each *edge* of its class: a cut
-below or above it, or a rival class. Each pair of classes has its own linear predictor, or *contrast*.
+below or above it, or a rival class. Each pair of classes has a linear predictor, its *contrast*.
 Between two cuts that coincide, the chance is the density, 1 / (2 + Σ) / κ.
 """
 

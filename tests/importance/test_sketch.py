@@ -3,11 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit
+from scipy.special import softmax
 
 import shapleyvic as sv
 from shapleyvic.families.cox import PartialLikelihood
 from shapleyvic.importance import fits
+from shapleyvic.importance.class_game import ClassGame
 from shapleyvic.importance.clusters import clusters_of
 from shapleyvic.importance.game import GridGames
 from shapleyvic.importance.polynomial import draw_coalitions, fit_values
@@ -18,6 +19,7 @@ OUTCOMES = {
     "binary": ("y", {}),
     "ordinal": ("grade", {"family": "ordinal"}),
     "probit": ("grade", {"family": "ordinal", "link": "probit"}),
+    "nominal": ("grade", {"family": "nominal"}),
     "cox": ("y", {"time": "time"}),
 }
 
@@ -38,27 +40,34 @@ def game_of(kind, n_rows, n_variables, n_models):
     names = list(rows.columns[: n_variables + 1])
     ensemble = sv.sample_models(rows, outcome, names, n_models=n_models, shapes="linear", **roles)
     design, params = ensemble.regression.design, ensemble.params
-    baseline = PartialLikelihood(design) if kind == "cox" else None
-    return GridGames(design, params, False, baseline), params, design
+    return laid_out(kind, design, params), params, design
+
+
+def laid_out(kind, design, params):
+    if kind == "nominal":
+        return ClassGame.of(design, params).with_models
+    return GridGames(design, params, False, PartialLikelihood(design) if kind == "cox" else None)
 
 
 def played(game, members):
     return worths(game, [slice(0, len(game.slopes))], [members])[0]
 
 
+@pytest.mark.parametrize("kind", ["binary", "nominal"])
 @pytest.mark.parametrize("scale", [0.1, 1, 4])
-def test_with_a_cluster_for_each_row_the_sketch_is_the_game(scale):
-    _, params, design = game_of("binary", 200, 4, 3)
+def test_with_a_cluster_for_each_row_the_sketch_is_the_game(kind, scale):
+    _, params, design = game_of(kind, 200, 4, 3)
     few, params = design.take(np.arange(14), np.arange(1.0, 15)), scale * params
-    game, members = GridGames(few, params, False)(params), draw_coalitions(np.ones(5), 15, 0, 0)
+    game, members = laid_out(kind, few, params)(params), draw_coalitions(np.ones(5), 15, 0, 0)
     losses, _ = game.sketch()(game).walk(slice(0, 3), np.tile(members, (3, 1, 1)))
-    shares = few.weights / few.weights.sum()
-    for model, own in zip(params, losses, strict=True):
-        effects = np.add.reduceat(few.x * model[1:], few.starts[:-1], axis=1)
-        for inside, found in zip(members, own, strict=True):
-            for side, loss in zip((inside, ~inside), found, strict=True):
-                scores = model[0] + (effects @ side)[:, None] + effects @ ~side
-                chances = expit((2 * few.y - 1)[:, None] * scores) @ shares
+    shares, own = few.weights / few.weights.sum(), (range(14), slice(None), few.y.astype(int))
+    for model, of_model in zip(params, losses, strict=True):
+        by_term = np.pad(model.reshape(1 + few.x.shape[1], -1), ((0, 0), (1, 0)))
+        for inside, both in zip(members, of_model, strict=True):
+            for side, loss in zip((inside, ~inside), both, strict=True):
+                known = side.repeat(np.diff(few.starts))
+                mixed = np.where(known, few.x[:, None], few.x)
+                chances = softmax(by_term[0] + mixed @ by_term[1:], axis=2)[own] @ shares
                 assert loss == pytest.approx(-shares @ np.log(chances), abs=0.004)
 
 
@@ -75,7 +84,7 @@ def test_a_sketch_has_most_of_the_noise_of_effects_that_cancel(kind):
     assert min(variance(real - each * sketch) for each in (0.6, 0.8, 1)) < variance(real) / 3
 
 
-@pytest.mark.parametrize("kind", ["binary", "cox"])
+@pytest.mark.parametrize("kind", ["binary", "nominal", "cox"])
 @pytest.mark.parametrize("n_models", [24, 80])
 def test_a_split_game_has_the_values_of_the_whole(kind, n_models, monkeypatch):
     """Some models are done before the split, and must not be given their sketch as well."""
