@@ -289,13 +289,13 @@ def _culprits(
         return tuple(suspects)
     singles = (likelihood_of(design.keep([name]).summed()) for name in suspects)
     named = {name for one in singles for name in fit(one, penalise=False).separated}
-    if not named:
-        score, information = likelihood.derivatives(penalised)
-        drift = _invert(information, likelihood, strict=False) @ score
-        drift[n_leading:] *= is_vague
-        return _running_away(likelihood, drift, unit)
-    # Beside a variable that separates the outcome any other can drift, so those are tried apart.
-    if len(others := suspects - named) > 1:
+    score, information = likelihood.derivatives(penalised)
+    drift = _invert(information, likelihood, strict=False) @ score
+    drift[n_leading:] *= is_vague
+    if named.isdisjoint(running := _running_away(likelihood, drift, unit)):
+        named.update(running)
+    elif len(others := suspects - named) > 1:
+        # Beside a variable that separates the outcome any other can drift, so they are tried apart.
         named.update(fit(likelihood_of(design.keep(others).summed())).separated)
     return tuple(name for name in design.variables if name in named)
 
