@@ -14,7 +14,7 @@ from shapleyvic.families import likelihood_of
 from shapleyvic.importance.score_path import ScorePath
 
 _MOST_REWEIGHTING = 2.0  # a rare level's few rows could otherwise be asked for any weight
-_FLAT = 1e-9  # of the largest variance; a direction with less has none
+FLAT = 1e-9  # of the largest variance; a direction with less has none
 
 
 def calibrated(few: Design, path: ScorePath) -> Design:
@@ -25,7 +25,7 @@ def calibrated(few: Design, path: ScorePath) -> Design:
     total_weight = path.likelihood.design.weights.sum()
     wanted = np.append(total_weight, first.derivatives[0] + second.derivatives[0])
     gram = weighted_gram(scores, few.weights)
-    pull = np.linalg.lstsq(gram, wanted - gram[0], _FLAT)[0]
+    pull = np.linalg.lstsq(gram, wanted - gram[0], FLAT)[0]
     factors = (1 + pull[0] + scores @ pull[1:]).clip(1 / _MOST_REWEIGHTING, _MOST_REWEIGHTING)
     weights = factors * few.weights / few.sample.frequencies
     return replace(few, sample=replace(few.sample, sampling_weights=weights))

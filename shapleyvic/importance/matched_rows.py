@@ -10,8 +10,7 @@ import numpy as np
 from shapleyvic.data.design import Design
 from shapleyvic.data.thinning import Thinning
 from shapleyvic.data.tiles import weighted_gram
-
-_FLAT = 1e-9  # of the largest variance; a direction with less has none
+from shapleyvic.importance.calibration import FLAT
 
 
 class MatchedRows:
@@ -51,5 +50,5 @@ def _with_covariance(x: np.ndarray, weights: np.ndarray, wanted: np.ndarray) -> 
 def _power(covariance: np.ndarray, exponent: float) -> np.ndarray:
     sizes, directions = np.linalg.eigh(covariance)
     # Terms are standardised, so against 1 even the largest variance may be mere rounding.
-    kept = sizes > _FLAT * max(sizes[-1], 1)
+    kept = sizes > FLAT * max(sizes[-1], 1)
     return directions[:, kept] * sizes[kept] ** exponent @ directions[:, kept].T
