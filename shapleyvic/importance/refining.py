@@ -52,14 +52,15 @@ def refined_values(
             continue
         over = excess(found, tolerance)
         spent = fits.spent + (permutations.taken.sum() * len(params) if permutations else 0)
-        if over.max() <= 1 or spent > budget:
+        if over.max() <= 1 or spent >= budget:
             return found
         growth = over.max() ** (1 / GROWTH.fall)
         if permutations:
             factor, samples = _cheapest(over, share, permutations.taken, fits)
             growth = min(growth, factor)
             if samples.any():
-                permutations.add(samples)
+                affordable = min((budget - spent) / len(params) / samples.sum(), 1)
+                permutations.add(np.ceil(samples * affordable).astype(int))
             if growth == 1:
                 continue
         total = loads(found, found.variances, tolerance)
