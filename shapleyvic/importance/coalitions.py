@@ -38,8 +38,8 @@ class Game(ABC):
         """The losses of coalitions and, if `per_row`, the mean square of each step between two.
 
         `members` (models, coalitions, variables) is a C-ordered array of booleans. The losses are
-        (models, coalitions, 2): a coalition's, and its complement's. It is quickest to step
-        through coalitions that differ in one variable.
+        (models, coalitions, 2): a coalition's, and its complement's, less any term that the two
+        share. It is quickest to step through coalitions that differ in one variable.
         """
 
     def coarser_grids(self) -> Iterator["Shortcut"]:

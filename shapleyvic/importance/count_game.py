@@ -89,7 +89,9 @@ class CountGame(Game):
         by_variable = np.add.reduceat(slopes * self.event_terms, self.starts[:-1], axis=1)
         known = np.einsum("msv,mv->ms", members, by_variable)
         linear = np.stack([known, by_variable.sum(axis=1)[:, None] - known], axis=2)
-        losses = np.exp(levels) * sums - self.events * levels - linear
+        # The mean expected count is left out, since a coalition and its complement share it. Where
+        # effects cancel it can be 1e30, and would leave the rest no digits.
+        losses = -self.events * levels - linear
         return losses, squares[:, 1 : None if per_row else 1]
 
 
