@@ -10,6 +10,7 @@ from shapleyvic.models.regression import Regression
 
 _COLLINEAR_GVIF = 10.0  # the usual limit: the other variables explain 90% of this one
 _LINKED = 0.5  # the correlation of two variables' coefficients; Cohen's (1988) "large"
+_PARTNER_EXPLAINED = 0.5  # of a further variable's variance, by the columns of a set
 _LEAST_CANCELLED = 0.01  # of all the importance above zero; less moves no share by over a point
 
 
@@ -24,10 +25,29 @@ def cancelling_sets(
         return bool(min(values.clip(lower=0).sum(), -values.clip(upper=0).sum()) > least)
 
     collinear = [x for x in regression.encoder.variables if gvif.get(x, 1) > _COLLINEAR_GVIF]
-    if not cancels(collinear):
+    if -importance[collinear].clip(upper=0).sum() <= least:
         return []
-    count, set_of = connected_components(_links(regression, collinear), directed=False)
-    sets = ([collinear[at] for at in np.flatnonzero(set_of == each)] for each in range(count))
+    covariance, slopes = _slopes_covariance(regression)
+    of_columns, links = (
+        np.linalg.inv(covariance),
+        np.zeros((len(collinear), len(collinear)), dtype=bool),
+    )
+    for (a, one), (b, other) in combinations(enumerate(collinear), 2):
+        pair = slopes[one], slopes[other]
+        # Among three or more equal columns, no two coefficients need correlate by over 0.5.
+        is_repeat = _correlation(of_columns, *pair) ** 2 > 1 - 1 / _COLLINEAR_GVIF
+        links[a, b] = is_repeat or _correlation(covariance, *pair) > _LINKED
+    count, set_of = connected_components(links, directed=False)
+    sets = [[collinear[at] for at in np.flatnonzero(set_of == each)] for each in range(count)]
+    # A set that is worth less than nothing may cancel against a variable just short of collinear.
+    left = importance.drop(collinear)
+    for names in sets:
+        deficit, own = -importance[names].sum(), np.concatenate([slopes[x] for x in names])
+        mostly_cancelled = left.index[left.between(least, 2 * deficit)]
+        alike = {x: _correlation(of_columns, own, slopes[x]) ** 2 for x in mostly_cancelled}
+        if alike and alike[partner := max(alike, key=alike.__getitem__)] > _PARTNER_EXPLAINED:
+            names[:] = [x for x in slopes if x in (*names, partner)]
+            left = left.drop(partner)
     return list(filter(cancels, sets))
 
 
@@ -41,15 +61,20 @@ def net_importance(importance: pd.Series, sets: list[list[str]]) -> pd.Series:
     return net
 
 
-def _links(regression: Regression, names: list[str]) -> np.ndarray:
-    """Which pairs of variables have coefficients with a large canonical correlation."""
-    leading = regression.n_leading
-    covariance = regression.fit.inverse_information[leading:, leading:]
-    owners = np.array(regression.encoder.owners)
-    slopes = [regression.family.slopes_of(np.flatnonzero(owners == name)) for name in names]
-    whiteners = [np.linalg.inv(np.linalg.cholesky(covariance[np.ix_(x, x)])) for x in slopes]
-    links = np.zeros((len(names), len(names)), dtype=bool)
-    for a, b in combinations(range(len(names)), 2):
-        correlations = whiteners[a] @ covariance[np.ix_(slopes[a], slopes[b])] @ whiteners[b].T
-        links[a, b] = np.linalg.norm(correlations, 2) > _LINKED
-    return links
+def _slopes_covariance(regression: Regression) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """That of a simple sample, and each variable's places in it."""
+    leading, owners = regression.n_leading, np.array(regression.encoder.owners)
+    slopes = {
+        name: regression.family.slopes_of(np.flatnonzero(owners == name))
+        for name in regression.encoder.variables
+    }
+    return regression.fit.inverse_information[leading:, leading:], slopes
+
+
+def _correlation(covariance: np.ndarray, one: np.ndarray, other: np.ndarray) -> float:
+    """The largest canonical correlation between two blocks."""
+    there, back = (
+        np.linalg.solve(covariance[np.ix_(a, a)], covariance[np.ix_(a, b)])
+        for a, b in ((one, other), (other, one))
+    )
+    return float(np.sqrt(np.abs(np.linalg.eigvals(back @ there)).max()))

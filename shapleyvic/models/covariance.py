@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
+from scipy.linalg import eigh
 from scipy.special import fdtrc
 
 from shapleyvic.data.design import Design
@@ -22,6 +23,7 @@ from shapleyvic.families.likelihood import Likelihood
 
 # A unit with this share of the information on an effect leaves no other to compare it with.
 _ALONE = 0.99
+_MOST_OVER_USUAL = 10.0  # times the median design effect
 _FULL_RANK = 1e-8  # with more coefficients than clusters, a sandwich would be singular
 
 
@@ -129,8 +131,18 @@ def design_effects(covariance: np.ndarray, model_based: np.ndarray) -> np.ndarra
     return np.maximum(np.linalg.eigvalsh(whiten @ covariance @ whiten.T), 0)
 
 
-def rao_scott(gain: float, effects: np.ndarray, freedom: float) -> float:
-    """The p-value of a gain in deviance, given its design effects (Rao and Scott 1984)."""
+def rao_scott(
+    gain: float, slopes: np.ndarray, covariance: np.ndarray, model_based: np.ndarray, freedom: float
+) -> float:
+    """The p-value of the slopes' gain in deviance, given design effects (Rao and Scott 1984).
+
+    One extreme row can give one direction so huge an effect that no gain in the others could
+    count. Such a direction's effect and its share of the gain are scaled down alike.
+    """
+    effects, directions = eigh(covariance, model_based)
+    most = _MOST_OVER_USUAL * max(float(np.median(effects)), 1)
+    kept, squares = most / effects.clip(most), (slopes @ directions) ** 2
+    gain, effects = gain * np.average(kept, weights=squares + 1e-300), effects.clip(0, most)
     terms = effects.sum() ** 2 / (effects @ effects)
     return float(fdtrc(terms, freedom, gain / effects.sum()))
 

@@ -151,9 +151,10 @@ def fit_under(prior: NormalPrior, start: np.ndarray | None, tolerance: float = _
     params, deviance, _, information = _newton(prior, start, likelihood.dispersion(null), tolerance)
     unit = likelihood.dispersion(params)
     at_null, unpenalised = likelihood.deviances(np.array([null, params]))
+    inverse = np.linalg.inv(information)
     return Fit(
         params,
-        unit * np.linalg.inv(information),
+        unit * (inverse + inverse.T) / 2,  # rounding can leave either triangle alone indefinite
         deviance,
         likelihood.residual_deviance(params) / unit,
         unit,

@@ -11,7 +11,7 @@ from shapleyvic.data.encoder import Encoder
 from shapleyvic.data.outcome import Outcome
 from shapleyvic.families import family_of
 from shapleyvic.families.family import Family
-from shapleyvic.models.covariance import design_effects, hotelling, rao_scott
+from shapleyvic.models.covariance import hotelling, rao_scott
 from shapleyvic.models.fitting import Fit
 from shapleyvic.models.imputation import N_IMPUTATIONS
 from shapleyvic.models.shapes.allowance import allow_for_all_choices, allow_for_choice
@@ -141,10 +141,11 @@ class Inference:
             return 1.0
         if self.fit.sandwich is not None and self.fit.gain is not None:
             slopes = slice(self.n_leading, None)
-            effects = design_effects(
-                self.fit.covariance[slopes, slopes], self.fit.inverse_information[slopes, slopes]
+            by_design = self.fit.covariance[slopes, slopes]
+            by_model = self.fit.inverse_information[slopes, slopes]
+            p_value = rao_scott(
+                self.fit.gain, self.fit.params[slopes], by_design, by_model, self.residual_freedom
             )
-            p_value = rao_scott(self.fit.gain, effects, self.residual_freedom)
         elif (
             self.fit.gain is None
             or self.fit.between is not None

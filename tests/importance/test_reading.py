@@ -36,6 +36,19 @@ def test_near_repeats_have_together_the_share_of_their_group(twins):
     assert "* Net of what cancels" in result.plot_bars().get_xlabel()
 
 
+def test_four_equal_columns_are_one_set_though_no_two_coefficients_correlate_much():
+    rng = np.random.default_rng(1)
+    rows = pd.DataFrame(rng.normal(size=(400, 1)) + 0.03 * rng.normal(size=(400, 4))).add_prefix(
+        "x"
+    )
+    rows["cause"] = rng.normal(size=400)
+    rows["y"] = rows.cause + rng.logistic(size=400) > 0
+    result = sv.analyze(rows, "y", quiet=True)
+    table = result.summary()
+    assert result.cancelling == [["x0", "x1", "x2", "x3"]]
+    assert table.share["cause"] == pytest.approx(table.importance["cause"] / table.importance.sum())
+
+
 def test_the_published_method_and_a_mere_suppressor_keep_their_shares(twins):
     loose = twins.assign(right=twins.left + 6 * (twins.right - twins.left))
     loose["y"] += 2 * (loose.right - loose.left) + loose.left
