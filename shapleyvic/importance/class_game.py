@@ -20,7 +20,7 @@ from shapleyvic.importance.sketch import Sketcher, can_be_sketched
 from shapleyvic.importance.stand_ins import Points
 
 _RIDGE = 1e-3  # a variance of the log odds too small to be worth matching
-_MOST_REACH = 3 * FARTHEST  # it sums every term's extreme, though a curve's terms mostly cancel
+_MOST_REACH = 3 * FARTHEST  # few coalitions come near the farthest that any can reach
 _TILE = 512  # rows whose log odds stay in the processor's second cache
 _BATCH_CELLS = 50_000  # of the lanes' slopes, for the same reason
 # A coalition's cost, from timings: rows × classes × points, with an overhead on rows and points.
@@ -45,8 +45,8 @@ class ClassGame(Game):
     def of(cls, rows: Design, params: np.ndarray) -> "ClassGame":
         """Lay out rows and working parameters. The game is exact: every row is a point."""
         intercepts, slopes = np.hsplit(params, [rows.outcome.n_linear])
-        largest = np.abs(slopes).max(axis=0).reshape(rows.x.shape[1], -1).max(axis=1)
-        centre = checked_centre(rows, largest, _MOST_REACH)
+        by_class = slopes.reshape(len(slopes), rows.x.shape[1], -1).transpose(0, 2, 1)
+        centre = checked_centre(rows, by_class.reshape(-1, rows.x.shape[1]), _MOST_REACH)
         x, y, weights = _laid_out(rows, centre)
         covariance = weighted_gram(rows.x, weights, centre)[1:, 1:]
         starts = rows.starts.astype(np.int64)

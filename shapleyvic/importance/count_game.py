@@ -45,7 +45,7 @@ class CountGame(Game):
     def of(cls, rows: Design, params: np.ndarray) -> "CountGame":
         """Lay out rows and working parameters."""
         x, shares = np.ascontiguousarray(rows.x.T), rows.weights / rows.weights.sum()
-        centre = checked_centre(rows, np.abs(params[:, 1:]).max(axis=0), _FARTHEST)
+        centre = checked_centre(rows, params[:, 1:], _FARTHEST)
         y, exposures = rows.y.astype(float), rows.sample.exposures.astype(float)
         return cls(
             _Rows(x, centre, rows.starts.astype(np.int64), shares, y, exposures),
