@@ -14,13 +14,13 @@ import numpy as np
 from shapleyvic.data.design import Design
 from shapleyvic.data.tiles import runs, weighted_gram
 from shapleyvic.importance.centring import checked_centre
-from shapleyvic.importance.class_kernel import FARTHEST, LANES, own_class_logs
+from shapleyvic.importance.class_kernel import LANES, own_class_logs
 from shapleyvic.importance.coalitions import Game, Shortcut
 from shapleyvic.importance.sketch import Sketcher, can_be_sketched
 from shapleyvic.importance.stand_ins import Points
 
 _RIDGE = 1e-3  # a variance of the log odds too small to be worth matching
-_MOST_REACH = 3 * FARTHEST  # few coalitions come near the farthest that any can reach
+_MOST_REACH = 2000.0  # of the log odds; so far out, most rows need the kernel's slowest way
 _TILE = 512  # rows whose log odds stay in the processor's second cache
 _BATCH_CELLS = 50_000  # of the lanes' slopes, for the same reason
 # A coalition's cost, from timings: rows × classes × points, with an overhead on rows and points.

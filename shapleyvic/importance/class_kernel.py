@@ -17,7 +17,8 @@ _CACHE_LINE = 64  # bytes; a vector that straddles two takes twice as long to re
 _LEAST = np.float32(-34.5)
 # Of a probability times the row's least odds. Above it, that floor errs by about 1% at most.
 _LEAST_TRUSTED = np.float32(np.exp(-30))
-FARTHEST = 700.0  # the log odds that double precision holds
+# Double precision ends near e⁻⁷⁰⁸. Above these, what a point loses to that is far below rounding.
+_LEAST_IN_DOUBLE, _LEAST_TOTAL = -600.0, 1e-30
 _ZERO, _HALF, _LOG_2 = np.float32(0), np.float32(0.5), np.float32(np.log(2))
 _SERIES = tuple(np.float32(1 / n) for n in (5040, 720, 120, 24, 6, 2, 1, 1))
 _EXPONENT_BIAS, _FRACTION_BITS = 127, 23  # of IEEE 754's single precision
@@ -97,19 +98,33 @@ def _mend_far(
         rows = np.flatnonzero(is_far[:, lane])
         if not len(rows):
             continue
-        v, log_u = (
-            np.exp(_relative_logs(unknown[:, lane::LANES])),
-            _relative_logs(known[rows, lane::LANES]),
-        )
-        u = np.exp(log_u)
+        log_v = _relative_logs(unknown[:, lane::LANES])
+        log_u = _relative_logs(known[rows, lane::LANES])
+        u, v = np.exp(log_u), np.exp(log_v)
         for at, row in enumerate(rows):
             total = 0.0
-            for point in range(len(weights)):
-                product = 0.0
-                for k in range(len(classes)):
-                    product += u[k, at] * v[k, point]
-                total += weights[point] * v[y[row], point] / product
-            logs[row, lane] = log_u[y[row], at] + np.log(total)
+            if log_u[:, at].min() > _LEAST_IN_DOUBLE:
+                for point in range(len(weights)):
+                    product = 0.0
+                    for k in range(len(classes)):
+                        product += u[k, at] * v[k, point]
+                    total += weights[point] * v[y[row], point] / product
+            if total > _LEAST_TOTAL:
+                logs[row, lane] = log_u[y[row], at] + np.log(total)
+            else:
+                logs[row, lane] = _in_logs(y[row], log_u[:, at], log_v, weights)
+
+
+@jit
+def _in_logs(own: int, log_u: np.ndarray, log_v: np.ndarray, weights: np.ndarray) -> float:
+    """A row's log probability, however far apart the odds are."""
+    found = -np.inf
+    for point in range(len(weights)):
+        product = -np.inf
+        for k in range(len(log_u)):
+            product = np.logaddexp(product, log_u[k] + log_v[k, point])
+        found = np.logaddexp(found, np.log(weights[point]) + log_v[own, point] - product)
+    return found + log_u[own]
 
 
 @jit
@@ -118,9 +133,9 @@ def _relative_logs(log_odds: np.ndarray) -> np.ndarray:
     logs = np.zeros((log_odds.shape[1] + 1, len(log_odds)))
     for row in range(len(log_odds)):
         top = max(log_odds[row].max(), 0.0)
-        logs[0, row] = max(-top, -FARTHEST)
+        logs[0, row] = -top
         for k in range(log_odds.shape[1]):
-            logs[k + 1, row] = max(log_odds[row, k] - top, -FARTHEST)
+            logs[k + 1, row] = log_odds[row, k] - top
     return logs
 
 

@@ -5,7 +5,6 @@ points. A pilot plays the game with them and with many more: that corrects their
 the error that is left. `fewer_rows.py` then does the same for the rows.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from itertools import islice
@@ -15,6 +14,7 @@ import numpy as np
 
 from shapleyvic.data.design import Design
 from shapleyvic.importance.class_game import ClassGame
+from shapleyvic.importance.coalitions import LayOut
 from shapleyvic.importance.fewer_rows import Rows, on_fewer_rows
 from shapleyvic.importance.matched_rows import MatchedRows
 from shapleyvic.importance.precision import Values, value_ranges
@@ -42,7 +42,7 @@ def class_values(
     points, bias, errors = _fewest_points(exact, matched, params, _FOR_POINTS * tolerance, seed)
     game = replace(exact, points=points)
 
-    def games_on(some: Rows) -> Callable[[np.ndarray], ClassGame]:
+    def games_on(some: Rows) -> LayOut:
         return (game if some is all_rows else game.with_rows(some.explained)).with_models
 
     # Points that cannot keep to their share leave the rest theirs. The result then says so.

@@ -24,6 +24,7 @@ _SKETCH_GROWTH = Growth(least=1.5, most=4.0, fall=1.5)
 _FIRST_PER_VARIABLE, _LEAST_COALITIONS = 4, 48
 _LEAST_MODELS_FOR_MEAN = 64  # with fewer, the mean model costs what it saves
 _FOR_MEAN_MODEL = 0.3  # of the allowance, margin included
+_WORTH_GROWING = 0.1  # of the variance, beside a part that is at its limit
 _SAVED_BY_CHOICE = 0.2  # of the steps, by the pilot's products
 _SPLIT_IN_STEPS = 60_000  # what a sketch's first round and the second start cost
 
@@ -82,11 +83,14 @@ class Fits:
         """Take a step towards the variance that `factor` times the coalitions would leave."""
         if len(self._parts) == 1 and (split := self._consult_pilot(factor, ranges)):
             return self._split(split)
-        own = np.array([_load(weights, part.variances) * part.can_grow for part in self._parts])
+        loads = np.array([_load(weights, part.variances) for part in self._parts])
+        can_grow = [part.can_grow for part in self._parts]
+        if (own := loads * can_grow).sum() < _WORTH_GROWING * loads.sum():
+            return self.keep(np.zeros(1, dtype=bool))
         # The least work leaves each part a variance in proportion to √(variance × cost).
         aims = np.sqrt(own * self.costs) + np.finfo(float).tiny
         cuts = factor**GROWTH.fall * own / aims * aims.sum() / (own.sum() or 1)
-        cuts = np.where([part.can_grow for part in self._parts], cuts, -1)
+        cuts = np.where(can_grow, cuts, -1)
         for part, growth, cut in zip(self._parts, self._growths, cuts, strict=True):
             if cut == cuts.max() or cut > growth.least:
                 part.grow(ceil(part.count * growth.factor(cut)))

@@ -97,6 +97,8 @@ def measure_values(ensemble: Ensemble, asked: Measuring, data: TableLike | None)
         notes.append(Note("imprecise", stopped, error=error))
     elif tolerance and (wider := widening(found, tolerance)).any():
         text = "Monte Carlo error widens the range over models of {name} by about {share:.0%}."
+        if wider.max() > 1:  # too little spread is left to measure it against
+            text = "Monte Carlo error more than doubles the range over models of {name}."
         name = Names.of(design.variables[wider.argmax()])
         notes.append(Note("imprecise", text, name=name, share=float(wider.max())))
 

@@ -1,5 +1,7 @@
 """Unordered classes: fits against R, values against their definition, and the studies."""
 
+from itertools import permutations
+
 import numpy as np
 import oracle
 import pandas as pd
@@ -109,16 +111,41 @@ def test_single_rows_steps_are_the_same_in_every_block_of_coalitions():
     assert (squares > np.diff(losses, axis=1) ** 2).all()
 
 
-def test_odds_that_cancel_far_beyond_single_precision():
+@pytest.mark.parametrize("spread", [60, 400, 1500])
+def test_odds_that_cancel_far_beyond_single_precision(spread):
     rng = np.random.default_rng(0)
-    known, unknown = (rng.normal(0, 60, (n, 2, LANES)).astype("f4") for n in (20, 6))
+    known, unknown = (rng.normal(0, spread, (n, 2, LANES)).astype("f4") for n in (20, 6))
     y, weights = np.arange(20, dtype="u1") % 3, np.full(6, 1 / 6, "f4")
-    known[:, :, 0] /= 60
-    unknown[:, :, 0] /= 60
+    known[:, :, 0] /= spread
+    unknown[:, :, 0] /= spread
     logs = log_softmax(np.insert(known[:, None] + unknown.astype(float), 0, 0, axis=2), axis=2)
     expected = logsumexp(logs[np.arange(20), :, y], axis=1) - np.log(6)
     found = own_class_logs(y, known.reshape(20, -1), unknown.reshape(6, -1), weights)
     assert found == pytest.approx(expected, abs=0.01)
+
+
+@pytest.mark.parametrize("code", [300, 999])
+def test_a_held_out_row_with_a_huge_code_has_the_values_of_the_definition(code):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(300, 3)), columns=list("abc"))
+    data["y"] = np.digitize(data.a - data.b + data.c / 2 + rng.logistic(size=300), [-1, 1])
+    ensemble, rows = sv.sample_models(data, "y", n_models=1, **ROLES), data[:60].copy()
+    rows.loc[rows.y.idxmin(), ["a", "b"]] = code
+    found = sv.explain(ensemble, rows, tolerance=0, confidence=False).values.iloc[0]
+    regression, x = ensemble.regression, rows[list("abc")].to_numpy()
+    terms = ensemble.coefficients[regression.family.slope_names(["Intercept", *"abc"])]
+    by_term = np.pad(terms.to_numpy().reshape(4, 2), ((0, 0), (1, 0)))
+    y = pd.Index(regression.outcome.levels).astype(int).get_indexer(rows.y)
+
+    def loss(known):
+        mixed = np.where(np.isin(range(3), known), x[:, None], x)
+        logs = log_softmax(by_term[0] + mixed @ by_term[1:], axis=2)[range(60), :, y]
+        return -logsumexp(logs, axis=1).mean()
+
+    expected = np.zeros(3)
+    for order in permutations(range(3)):
+        expected[list(order)] -= np.diff([loss(order[:at]) for at in range(4)]) / 6
+    assert found[list("abc")].to_numpy() == pytest.approx(expected, abs=1e-3)
 
 
 def test_the_reference_class_changes_no_test_or_probability():
