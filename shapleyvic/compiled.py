@@ -89,7 +89,7 @@ def _imported(source: str) -> list[str]:
 
 @cache
 def _announce(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    print(f"{message}\n", end="", file=sys.stderr, flush=True)  # no other thread splits one write
 
 
 class _Announcer(event.Listener):

@@ -156,6 +156,7 @@ def test_ctrl_c_stops_a_long_run_cleanly(folder):
             _, errors = process.communicate(timeout=30)
         finally:
             process.kill()
+    errors = re.sub("Compiling for .*\n", "", errors)  # a task may be the first to need its code
     assert process.returncode == 130 and errors.endswith("Interrupted.\n")
     assert "Traceback" not in errors and not (folder / "run.svic").exists()
 
