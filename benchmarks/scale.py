@@ -98,7 +98,7 @@ def large():
     rare = cohort.assign(y=cohort.y * (rng.random(len(cohort)) < 0.01))
     rare["ward"] = rng.choice(list("abcd"), len(rare), p=[0.6, 0.39, 0.009, 0.001])
     cases["rare events and levels"] = rare, "y", {}
-    classes, roles = kinds["four classes"]
+    classes, roles = kinds["four classes, one rare"] = kinds["four classes"]
     is_kept = (classes.y < 3) | (np.random.default_rng(5).random(len(classes)) < 0.002)
     cases["four classes, one rare"] = classes.assign(y=classes.y.where(is_kept, 2)), "y", roles
     if (path := PUBLIC_DATA / "brfss_2020_heart.csv.gz").exists():
