@@ -24,11 +24,12 @@ class Timing:
 
 def measure(call: Callable[[], Any], repeats: int = 3, warm_up: bool = True) -> Timing:
     """Time a call; the warm-up run keeps imports and compilation out of the figure."""
-    if warm_up:
-        call()
     cpu, wall = [], []
     # Idle BLAS threads spin, which would double a peer's CPU time and flatter every ratio.
     with threadpool_limits(1, "blas"):
+        time.sleep(0.2)  # for those that earlier work has left spinning
+        if warm_up:
+            call()
         for _ in range(repeats):
             cpu_start, wall_start = time.process_time(), time.perf_counter()
             value = call()
