@@ -27,26 +27,14 @@ def cancelling_sets(
     collinear = [x for x in regression.encoder.variables if gvif.get(x, 1) > _COLLINEAR_GVIF]
     if -importance[collinear].clip(upper=0).sum() <= least:
         return []
-    covariance, slopes = _slopes_covariance(regression)
-    of_columns, links = (
-        np.linalg.inv(covariance),
-        np.zeros((len(collinear), len(collinear)), dtype=bool),
-    )
-    for (a, one), (b, other) in combinations(enumerate(collinear), 2):
-        pair = slopes[one], slopes[other]
-        # Among three or more equal columns, no two coefficients need correlate by over 0.5.
-        is_repeat = _correlation(of_columns, *pair) ** 2 > 1 - 1 / _COLLINEAR_GVIF
-        links[a, b] = is_repeat or _correlation(covariance, *pair) > _LINKED
-    count, set_of = connected_components(links, directed=False)
-    sets = [[collinear[at] for at in np.flatnonzero(set_of == each)] for each in range(count)]
+    likeness, left = _Likeness(regression), importance.drop(collinear)
+    sets = likeness.linked_sets(collinear)
     # A set that is worth less than nothing may cancel against a variable just short of collinear.
-    left = importance.drop(collinear)
     for names in sets:
-        deficit, own = -importance[names].sum(), np.concatenate([slopes[x] for x in names])
-        mostly_cancelled = left.index[left.between(least, 2 * deficit)]
-        alike = {x: _correlation(of_columns, own, slopes[x]) ** 2 for x in mostly_cancelled}
+        mostly_cancelled = left.index[left.between(least, -2 * importance[names].sum())]
+        alike = {x: likeness.explained(x, names) for x in mostly_cancelled}
         if alike and alike[partner := max(alike, key=alike.__getitem__)] > _PARTNER_EXPLAINED:
-            names[:] = [x for x in slopes if x in (*names, partner)]
+            names[:] = [x for x in regression.encoder.variables if x in (*names, partner)]
             left = left.drop(partner)
     return list(filter(cancels, sets))
 
@@ -61,14 +49,32 @@ def net_importance(importance: pd.Series, sets: list[list[str]]) -> pd.Series:
     return net
 
 
-def _slopes_covariance(regression: Regression) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """That of a simple sample, and each variable's places in it."""
-    leading, owners = regression.n_leading, np.array(regression.encoder.owners)
-    slopes = {
-        name: regression.family.slopes_of(np.flatnonzero(owners == name))
-        for name in regression.encoder.variables
-    }
-    return regression.fit.inverse_information[leading:, leading:], slopes
+class _Likeness:
+    """How closely a regression's variables repeat one another, in a simple sample."""
+
+    def __init__(self, regression: Regression) -> None:
+        leading, owners = regression.n_leading, np.array(regression.encoder.owners)
+        self._slopes = {
+            name: regression.family.slopes_of(np.flatnonzero(owners == name))
+            for name in regression.encoder.variables
+        }
+        self._of_coefficients = regression.fit.inverse_information[leading:, leading:]
+        self._of_columns = np.linalg.inv(self._of_coefficients)
+
+    def explained(self, name: str, others: list[str]) -> float:
+        """The largest share of a variable's variance that the others' columns explain."""
+        theirs = np.concatenate([self._slopes[x] for x in others])
+        return _correlation(self._of_columns, theirs, self._slopes[name]) ** 2
+
+    def linked_sets(self, names: list[str]) -> list[list[str]]:
+        links = np.zeros((len(names), len(names)), dtype=bool)
+        for (a, one), (b, other) in combinations(enumerate(names), 2):
+            # Among three or more equal columns, no two coefficients need correlate by over 0.5.
+            is_repeat = self.explained(other, [one]) > 1 - 1 / _COLLINEAR_GVIF
+            pair = self._slopes[one], self._slopes[other]
+            links[a, b] = is_repeat or _correlation(self._of_coefficients, *pair) > _LINKED
+        count, set_of = connected_components(links, directed=False)
+        return [[names[at] for at in np.flatnonzero(set_of == each)] for each in range(count)]
 
 
 def _correlation(covariance: np.ndarray, one: np.ndarray, other: np.ndarray) -> float:

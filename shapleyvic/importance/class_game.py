@@ -45,8 +45,8 @@ class ClassGame(Game):
     def of(cls, rows: Design, params: np.ndarray) -> "ClassGame":
         """Lay out rows and working parameters. The game is exact: every row is a point."""
         intercepts, slopes = np.hsplit(params, [rows.outcome.n_linear])
-        by_class = slopes.reshape(len(slopes), rows.x.shape[1], -1).transpose(0, 2, 1)
-        centre = checked_centre(rows, by_class.reshape(-1, rows.x.shape[1]), _MOST_REACH)
+        n_terms = rows.x.shape[1]
+        centre = checked_centre(rows, _by_class(slopes, n_terms).reshape(-1, n_terms), _MOST_REACH)
         x, y, weights = _laid_out(rows, centre)
         covariance = weighted_gram(rows.x, weights, centre)[1:, 1:]
         starts = rows.starts.astype(np.int64)
@@ -70,9 +70,7 @@ class ClassGame(Game):
 
     @cached_property
     def by_class(self) -> np.ndarray:
-        """The slopes as (models, classes after the first, terms)."""
-        by_term = self.slopes.reshape(len(self.slopes), len(self.centre), -1)
-        return np.ascontiguousarray(by_term.transpose(0, 2, 1))
+        return _by_class(self.slopes, len(self.centre))
 
     @property
     def starts(self) -> np.ndarray:
@@ -163,6 +161,11 @@ class ClassGame(Game):
     def _points_covariance(self) -> np.ndarray:
         points, shares = self.points
         return (points.T * shares) @ points
+
+
+def _by_class(slopes: np.ndarray, n_terms: int) -> np.ndarray:
+    """The slopes as (models, classes after the first, terms)."""
+    return np.ascontiguousarray(slopes.reshape(len(slopes), n_terms, -1).transpose(0, 2, 1))
 
 
 def _sketched(sketcher: Sketcher, game: Game) -> Game:

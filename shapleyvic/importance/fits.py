@@ -4,6 +4,7 @@ One part is the game's sketch (`sketch.py`), which is cheap. The other is the re
 All that is chosen here is a rule of thumb for speed: the test of the error stays the same.
 """
 
+from dataclasses import dataclass
 from functools import reduce
 from math import ceil
 from operator import add
@@ -14,7 +15,21 @@ from shapleyvic.importance.coalitions import LayOut
 from shapleyvic.importance.pilot import PILOT_COALITIONS, Pilot, Split, pilot_steps
 from shapleyvic.importance.precision import SHARED_MARGIN, Estimate
 from shapleyvic.importance.products import likely_products
-from shapleyvic.importance.rounds import Growth, Rounds
+from shapleyvic.importance.rounds import Rounds
+
+
+@dataclass(frozen=True)
+class Growth:
+    """The limits to one round's growth, and the power of it by which the variance falls."""
+
+    least: float
+    most: float
+    fall: float
+
+    def factor(self, cut: float) -> float:
+        """For a variance `cut` times as small."""
+        return min(max(cut ** (1 / self.fall), self.least), self.most)
+
 
 # With 16, a run's error scatters by a sixth at most. A sketch's coalitions cost little more than
 # their fits, so it has fewer streams, no mean model, and longer strides.
@@ -63,7 +78,7 @@ class Fits:
     def can_grow(self) -> bool:
         return any(part.can_grow for part in self._parts)
 
-    def keep(self, models: np.ndarray) -> None:
+    def keep(self, models: np.ndarray | bool) -> None:
         """Give further coalitions to none but these."""
         for part in self._parts:
             part.active &= models
@@ -86,7 +101,7 @@ class Fits:
         loads = np.array([_load(weights, part.variances) for part in self._parts])
         can_grow = [part.can_grow for part in self._parts]
         if (own := loads * can_grow).sum() < _WORTH_GROWING * loads.sum():
-            return self.keep(np.zeros(1, dtype=bool))
+            return self.keep(False)
         # The least work leaves each part a variance in proportion to √(variance × cost).
         aims = np.sqrt(own * self.costs) + np.finfo(float).tiny
         cuts = factor**GROWTH.fall * own / aims * aims.sum() / (own.sum() or 1)

@@ -6,7 +6,7 @@ polynomial. Its own values come from a stream of its own, and their error is sha
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -21,19 +21,6 @@ _FIRST_FOR_MEAN = 4  # times as many coalitions
 _MOST_IN_A_FIT = 20_000  # bounds the memory
 _MOST_OF_ALL = 0.6  # past this share of all coalitions, it is quicker to step through them all
 _LEAST_LIKENESS = 0.1  # a pattern that a stream lacks misleads all its models, and shows in none
-
-
-@dataclass(frozen=True)
-class Growth:
-    """The limits to one round's growth, and the power of it by which the variance falls."""
-
-    least: float
-    most: float
-    fall: float
-
-    def factor(self, cut: float) -> float:
-        """For a variance `cut` times as small."""
-        return min(max(cut ** (1 / self.fall), self.least), self.most)
 
 
 class Rounds:
@@ -64,11 +51,12 @@ class Rounds:
         """As far as they are alike, the errors of a stream's models count as one."""
         n_streams, likeness = len(set(self._streams)), self._likeness.clip(_LEAST_LIKENESS, 1)
         values, variances = self._values.copy(), self.variances.copy()
-        shared = variances * likeness / n_streams
         if self.mean_model:
             shared = self._loadings**2 * self.mean_model.variances
             values += self._loadings * self.mean_model._values
             variances += shared
+        else:
+            shared = variances * likeness / n_streams
         scatter = variances * np.sqrt(likeness / n_streams + (1 - likeness) / len(values))
         return Estimate(values, variances, shared=shared, scatter=scatter)
 
@@ -111,10 +99,10 @@ class Rounds:
         other._start_mean_model(self.count)
         other._fit(members)
         other.count = self.count
-        self._finish(np.zeros(1))
+        self._finish(0)
         return other
 
-    def _finish(self, values: np.ndarray) -> None:
+    def _finish(self, values: np.ndarray | float) -> None:
         """Give the active models `values` that have no error."""
         active, self._worths = np.flatnonzero(self.active), {}
         self._values[active], self.variances[active], self._loadings[active] = values, 0, 0
