@@ -1,7 +1,7 @@
 """Symmetric matrices by Cholesky's factor, which is several times as fast where there is one."""
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotri, dtrtrs
+from scipy.linalg.lapack import dpotrf, dpotri, dpotrs, dtrtrs
 
 _ROUNDING = 1e-12  # of a column's square, left by the columns before it
 _WELL_DETERMINED = 1e-8  # the same, where half the digits are left
@@ -19,6 +19,13 @@ def inverse(gram: np.ndarray) -> np.ndarray:
         return np.linalg.inv(gram)
     half = dpotri(root, overwrite_c=True)[0]
     return np.where(np.tri(len(gram), dtype=bool), half.T, half)
+
+
+def solution(gram: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    """`G⁻¹v`, without any directions that repeat others."""
+    if (root := _root(gram, _WELL_DETERMINED)) is None:
+        return np.linalg.lstsq(gram, vector)[0]
+    return dpotrs(root, vector)[0]
 
 
 def squared_distance(gram: np.ndarray, vector: np.ndarray) -> float:

@@ -10,11 +10,13 @@ from shapleyvic import metrics
 from shapleyvic.data.design import Design
 from shapleyvic.data.outcome import Outcome
 from shapleyvic.data.sample import Sample
+from shapleyvic.data.symmetric import solution
 from shapleyvic.data.tiles import weighted_gram, with_intercept
 from shapleyvic.errors import DataError
 from shapleyvic.families.family import Coding, Family, Loss
 from shapleyvic.families.likelihood import Likelihood
 
+_EXACT = 1e-18  # of the explained sum of squares; only rounding leaves so little
 _SIMULATED_SD = 2.0  # close to the logistic distribution's, so that effects are as hard to find
 
 
@@ -77,18 +79,13 @@ class LeastSquares(Likelihood):
 
     @cached_property
     def _least_squares(self) -> tuple[np.ndarray, np.ndarray, float]:
+        """The Gram matrix, an optimum and its deviance. Held-out rows may have many optima."""
         x, weights = self.design.x, self.design.weights
         mean = self.null_leading()[0]
         y = self.design.y - mean
         gram = weighted_gram(x, weights)
-        best = np.linalg.solve(gram, np.append(0, (weights * y) @ x))
+        best = solution(gram, np.append(0, (weights * y) @ x))
         squares = float(weights @ (y - best[0] - x @ best[1:]) ** 2)
-        if squares <= 1e-18 * weights @ y**2:
-            culprit = self.design.owner_of(np.abs(best[1:]).argmax())
-            raise DataError(
-                f"Outcome {self.design.outcome.name!r} is an exact function of the predictors, "
-                f"chiefly {culprit!r}. Leave out those that it is made from."
-            )
         best[0] += mean
         return gram, best, squares
 
@@ -111,7 +108,15 @@ class LeastSquares(Likelihood):
         return squares + np.einsum("mi,mi->m", (params - best) @ gram, params - best)
 
     def dispersion(self, params: np.ndarray) -> float:
-        return self._least_squares[2] / (self.design.n_rows - self.design.x.shape[1] - 1)
+        design, (gram, best, squares) = self.design, self._least_squares
+        from_null = best - np.append(self.null_leading(), np.zeros(design.n_slopes))
+        if squares <= _EXACT * from_null @ gram @ from_null:
+            culprit = design.owner_of(np.abs(best[1:]).argmax())
+            raise DataError(
+                f"Outcome {design.outcome.name!r} is an exact function of the predictors, "
+                f"chiefly {culprit!r}. Leave out those that it is made from."
+            )
+        return squares / (design.n_rows - design.x.shape[1] - 1)
 
     def minus_two_log_likelihood(self, deviance: float, dispersion: float) -> float:
         return float(self.design.n_rows * (np.log(2 * np.pi * deviance / self.design.n_rows) + 1))

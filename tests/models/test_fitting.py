@@ -116,8 +116,22 @@ def test_predictions_and_wald_tests_match_statsmodels(family, peer):
 
 
 def test_an_outcome_that_is_a_sum_of_predictors_is_refused():
-    with pytest.raises(sv.DataError, match=r"exact function.*'b'"):
+    with pytest.raises(sv.DataError, match=r"exact function.* chiefly 'b'\."):
         sv.analyze(cohort().assign(y=lambda rows: rows.a + rows.b), "y")
+
+
+def test_a_measurement_is_explained_on_rows_that_could_not_be_fitted():
+    data = cohort(300, family="continuous")
+    ensemble = sv.sample_models(data, "y", n_models=20, shapes="linear")
+    for rows in (data[data.flag == data.flag.iloc[0]], data.head(5)):
+        result = sv.explain(ensemble, rows, quiet=True)
+        predictions = ensemble.predict(rows)
+        errors = predictions.sub(rows.y, axis=0)
+        gains = ((predictions.mean() - rows.y.mean()) ** 2 + rows.y.var(ddof=0)) - (
+            errors**2
+        ).mean()
+        np.testing.assert_allclose(result.values.sum(axis=1), gains)
+        assert np.isfinite(result.summary()[["ci_lower", "ci_upper"]]).all(axis=None)
 
 
 def test_firth_ends_on_a_table_full_of_leaks(public_table):

@@ -211,7 +211,7 @@ def test_an_outcome_that_a_shape_determines_is_not_passed_over():
     model = fit(table.assign(y=(table.u.abs() > 1).astype(int)))
     assert model.encoder.curves == ["u"]
     assert "separation" in {note.kind for note in model.notes}
-    with pytest.raises(sv.DataError, match=r"exact function.*'line', 'a'"):
+    with pytest.raises(sv.DataError, match=r"exact function.*'line:a'"):
         fit(table.assign(y=table.a * table.line))
 
 

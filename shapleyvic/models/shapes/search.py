@@ -10,7 +10,6 @@ import pandas as pd
 from shapleyvic.data.blocks import Block, Choice, Part
 from shapleyvic.data.design import Design
 from shapleyvic.data.encoder import Encoder
-from shapleyvic.errors import DataError, listing
 from shapleyvic.families import family_of
 from shapleyvic.models.shapes.allowance import CURVE_MULTIPLICITY, PRICE
 from shapleyvic.models.shapes.bases import Bases
@@ -176,16 +175,7 @@ class Search:
         costs = np.array([self.cost(*each) for each in zip(options, terms, strict=True)])
         if np.isinf(costs).all():
             return 0.0, {}
-        try:
-            gains = self.trial.promises(list(options[0]), [[*x.values()] for x in terms])
-        except DataError as error:  # Together, the options fit a measurement exactly.
-            if len(self.share) <= 2 * sum(len(x) for each in terms for x in each.values()):
-                return 0.0, {}
-            names = dict.fromkeys(name for key in options[0] for name in key)
-            raise DataError(
-                f"Outcome {self.empty.outcome.name!r} is an exact function of the predictors, "
-                f"such as {listing(names)}. Leave out what it is made from."
-            ) from error
+        gains = self.trial.promises(list(options[0]), [[*x.values()] for x in terms])
         worth = gains - costs * np.where(costs > 0, _LENIENCE, 1)
         best = first_best(np.where(worth > 0, gains - costs, -np.inf))
         return float(worth[best]), options[best]

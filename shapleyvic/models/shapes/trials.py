@@ -129,13 +129,13 @@ class Trial:
     @cached_property
     def perfect_predictors(self) -> set[Key]:
         """The blocks that separate the outcome even alone."""
-        running = {key: x for key, x in self.terms.items() if repr(key) in self.limit.separated}
+        running = {key: x for key, x in self.terms.items() if _name(key) in self.limit.separated}
         alone = {key: _design(self.empty, {key: x}).summed() for key, x in running.items()}
         return {key for key, design in alone.items() if not regular_fit(likelihood_of(design))}
 
     def separates(self, other: "Trial", keys: Sequence[Key]) -> bool:
         """Whether some changed blocks predict rows perfectly, or let others do so anew."""
-        known = set(other.limit.separated) - set(map(repr, keys))
+        known = set(other.limit.separated) - set(map(_name, keys))
         return not known.issuperset(self.limit.separated)
 
     def _falls(self, other: "Trial") -> Iterator[float]:
@@ -285,6 +285,11 @@ def _restrained_fit(likelihood: Likelihood, start: np.ndarray | None) -> Fit:
     return fit_under(prior, start)
 
 
+def _name(key: Key) -> str:
+    """What a trial's design, and so any error, calls a block."""
+    return ":".join(key)
+
+
 def _likelihood(empty: Design, terms: Terms) -> Likelihood:
     return likelihood_of(_design(empty, terms))
 
@@ -292,4 +297,4 @@ def _likelihood(empty: Design, terms: Terms) -> Likelihood:
 def _design(empty: Design, terms: Terms) -> Design:
     x = np.vstack([empty.x.T, *terms.values()]).T
     starts = np.cumsum([0, *map(len, terms.values())])
-    return replace(empty, x=x, variables=tuple(map(repr, terms)), starts=starts)
+    return replace(empty, x=x, variables=tuple(map(_name, terms)), starts=starts)
