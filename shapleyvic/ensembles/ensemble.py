@@ -19,6 +19,7 @@ from shapleyvic.models.imputation import completed, learn_imputers, pool_fits
 from shapleyvic.models.prepare import Roles, prepare
 from shapleyvic.models.recipe import Prepared, Recipe, Step
 from shapleyvic.models.regression import Regression
+from shapleyvic.models.scatter import allow_for_scatter
 from shapleyvic.notes import Note
 from shapleyvic.parallel import serial_blas
 
@@ -205,11 +206,12 @@ def draw_ensemble(prepared: Prepared, settings: Settings) -> Ensemble:
     fits, draws, widest = [], [], None
     for count, each in zip(counts, designs, strict=True):
         likelihood = likelihood_of(each.collapse())
-        fits.append(fit(likelihood))
+        optimum = fit(likelihood)
+        fits.append(allow_for_scatter(likelihood, optimum))
         if count:
             if settings.criterion == "loss" and not each.sample.is_simple:
                 likelihood = likelihood_of(each.summed())
-            sampler = Sampler(likelihood, fits[-1], settings)
+            sampler = Sampler(likelihood, optimum, settings)
             sampler.screen(likelihood)
             widest = widest or sampler.tune()
             draws.append(sampler.draw(count, rng, widest))

@@ -53,7 +53,7 @@ def loss_bound(ensemble: Ensemble) -> float:
     With "auto" it is the edge of the near-optimal set, but at most 5% more loss: a small table's
     confidence region holds models that nobody would choose to use.
     """
-    settings, fit = ensemble.settings, ensemble.regression.fit
+    settings, fit = ensemble.settings, ensemble.regression.fit_for_losses
     if settings.epsilon == "auto":
         return 1 + min(settings.radius(fit) / fit.residual_deviance, AUTO_SHARE)
     return 1 + (settings.epsilon or confidence_radius(fit) / fit.residual_deviance)

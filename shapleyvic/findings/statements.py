@@ -67,7 +67,7 @@ def near_optimal_set(ensemble: Ensemble) -> str | None:
     """A sentence on which models were drawn, or None for models that were supplied."""
     if ensemble.supplied:
         return None
-    settings, optimum = ensemble.settings, ensemble.regression.fit
+    settings, optimum = ensemble.settings, ensemble.regression.fit_for_losses
     start, calibrated = "Near-optimal models", settings.method == "calibrated"
     if settings.criterion != "loss":
         rule = f"have {_METRICS[settings.criterion]} above the best one's lower 95% limit"

@@ -71,7 +71,7 @@ def to_reference(
     if ensemble.regression.outcome.link not in ("logit", "probit"):
         kind = ensemble.regression.family.regression_name
         raise DataError(f"The reference has no {kind}. Use result.save.")
-    if ensemble.regression.fit.sandwich is not None:
+    if ensemble.regression.encoder.plan.columns:
         raise DataError("The reference has no clusters or survey designs. Use result.save.")
     if not overwrite and (
         taken := [name for name in (*_FILES, FILLED_FILE) if (folder / name).exists()]

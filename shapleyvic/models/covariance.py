@@ -22,7 +22,7 @@ from shapleyvic.data.units import Units
 from shapleyvic.families.likelihood import Likelihood
 
 # A unit with this share of the information on an effect leaves no other to compare it with.
-_ALONE = 0.99
+ALONE = 0.99
 _MOST_OVER_USUAL = 10.0  # times the median design effect
 _FULL_RANK = 1e-8  # with more coefficients than clusters, a sandwich would be singular
 
@@ -257,11 +257,11 @@ def _steps_without(
     n_rows, size = blocks.shape[1:]
     steps, unseen = scores.copy("K"), np.zeros((size, size))
     traces = np.einsum("urk,urk->u", blocks, blocks)
-    heavy = traces > _ALONE
+    heavy = traces > ALONE
     for unit in np.flatnonzero(heavy):
         reduced = blocks[unit] if n_rows <= size else np.linalg.qr(blocks[unit], mode="r")
         _, roots, directions = np.linalg.svd(reduced, full_matrices=False)
-        alone = roots**2 > _ALONE
+        alone = roots**2 > ALONE
         shared, leverage = directions[~alone], roots[~alone] ** 2
         steps[unit] += (leverage / (1 - leverage) * (shared @ scores[unit])) @ shared
         unseen += weights[unit] * directions[alone].T @ directions[alone]

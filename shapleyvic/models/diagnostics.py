@@ -8,7 +8,7 @@ import numpy as np
 
 from shapleyvic.data.design import Design
 from shapleyvic.data.thinning import Thinning
-from shapleyvic.families import family_of
+from shapleyvic.families import family_of, likelihood_of
 from shapleyvic.metrics import auc
 from shapleyvic.models.fitting import Fit
 from shapleyvic.models.proportional_hazards import hazard_notes
@@ -55,6 +55,12 @@ def fit_notes(design: Design, fit: Fit) -> list[Note]:
             rows = "rows" if design.sample.is_simple else "rows of any weight"
             units = rows if design.sample.clusters is None else "clusters"
             notes.append(Note("few units", template, units=units, names=Names.of(thin)))
+    if fit.sandwich is not None and not likelihood_of(design).needs_sandwich:
+        template = (
+            "The outcome scatters more for some patients than for others (heteroscedasticity). "
+            "Intervals and tests allow for that."
+        )
+        notes.append(Note("uneven scatter", template))
     if design.outcome.is_count and fit.dispersion > _OVERDISPERSED:
         template = (
             "The counts vary {times:,.1f} times as much as Poisson's would (overdispersion). "

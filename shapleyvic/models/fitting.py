@@ -34,7 +34,8 @@ class Fit:
     the dispersion. `between` is the part of the covariance that is due to multiple imputation.
     `gain` is how far the unpenalised deviance lies below that of the model without predictors,
     over the dispersion; files saved by release 0.1.0 lack it. With clusters, survey weights or
-    strata, and for a count, `covariance` is a jackknife's, and `sandwich` says more of it.
+    strata, for a count, and for a measurement of uneven scatter, `covariance` is a jackknife's,
+    and `sandwich` says more of it.
     """
 
     params: np.ndarray

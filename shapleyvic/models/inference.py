@@ -1,6 +1,6 @@
 """What a fit says of its coefficients: their values in the data's units, limits and tests."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +10,7 @@ from scipy.special import chdtrc, fdtrc, stdtr, stdtrit
 from shapleyvic.data.encoder import Encoder
 from shapleyvic.data.outcome import Outcome
 from shapleyvic.families import family_of
-from shapleyvic.families.family import Family
+from shapleyvic.families.family import Family, Loss
 from shapleyvic.models.covariance import hotelling, rao_scott
 from shapleyvic.models.fitting import Fit
 from shapleyvic.models.imputation import N_IMPUTATIONS
@@ -33,6 +33,20 @@ class Inference:
     @property
     def family(self) -> Family:
         return family_of(self.outcome)
+
+    @property
+    def has_uneven_scatter(self) -> bool:
+        """Whether the covariance is a jackknife's only for a measurement's uneven scatter."""
+        is_measured = self.family.loss is Loss.SQUARED_ERROR
+        return is_measured and self.fit.sandwich is not None and not self.encoder.plan.columns
+
+    @property
+    def fit_for_losses(self) -> Fit:
+        """The fit that near-optimal models and AIC go by. Uneven scatter alters only the tests."""
+        if not self.has_uneven_scatter:
+            return self.fit
+        between = 0 if self.fit.between is None else self.fit.between
+        return replace(self.fit, covariance=self.fit.inverse_information + between, sandwich=None)
 
     @property
     def residual_freedom(self) -> float:

@@ -34,6 +34,7 @@ from shapleyvic.models.prepare import Roles, prepare
 from shapleyvic.models.proportional_hazards import check_hazards
 from shapleyvic.models.publishing.publishable import Publishable
 from shapleyvic.models.recipe import Prepared, Recipe, Step
+from shapleyvic.models.scatter import allow_for_scatter
 from shapleyvic.models.shapes.allowance import is_in_doubt
 from shapleyvic.notes import Note
 from shapleyvic.parallel import serial_blas
@@ -66,11 +67,11 @@ class Regression(Inference, Publishable):
         with serial_blas():
             if optimum is None and design.unfilled is not None:
                 designs = completed(encoder, design, learn_imputers(design, 0), 0)
-                optimum = pool_fits([fit(likelihood_of(each)) for each in designs])
-            optimum = optimum or fit(likelihood_of(design))
+                optimum = pool_fits([_fit_for_tests(each) for each in designs])
+            optimum = optimum or _fit_for_tests(design)
             notes = (*prepared.notes, *fit_notes(design, optimum))
             valued = set(encoder.variables) - set(encoder.flags)
-            plain = fit(likelihood_of(design.keep(valued))) if valued and encoder.flags else None
+            plain = _fit_for_tests(design.keep(valued)) if valued and encoder.flags else None
         counts = design.n_rows, design.n_events
         return cls(encoder, optimum, *counts, notes, prepared.frame, design, plain)
 
@@ -296,6 +297,11 @@ class Regression(Inference, Publishable):
     def __repr__(self) -> str:
         title = f"Regression of {self.outcome.describe()} on {self.size}"
         return f"{title}\n{self.coefficients.to_string()}"
+
+
+def _fit_for_tests(design: Design) -> Fit:
+    likelihood = likelihood_of(design)
+    return allow_for_scatter(likelihood, fit(likelihood))
 
 
 @dataclass(frozen=True)

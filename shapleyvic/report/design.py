@@ -23,7 +23,7 @@ def sample_size(sample: Sample) -> str:
 
 
 def design_methods(regression: Regression, labels: Labels) -> list[str]:
-    """The sentences on clusters, weights and strata, if there are any."""
+    """The sentences on clusters, weights, strata and a sandwich covariance, if there are any."""
     plan = regression.encoder.plan
     if regression.fit.sandwich is None:
         return []
@@ -35,6 +35,8 @@ def design_methods(regression: Regression, labels: Labels) -> list[str]:
         units = f"{plan.unit}s (by {names})"
     if plan.strata:
         units += f" within the strata of {display(plan.strata, labels)}"
+    if regression.has_uneven_scatter:
+        sentences.append("The residuals had unequal variances.")
     kind = "design-based" if plan.columns else "a sandwich"
     sentences.append(
         f"The covariance was {kind}, from a one-step jackknife over {units}. Each variable's "

@@ -169,7 +169,7 @@ def _special_terms(regression: Regression) -> list[str]:
 
 
 def _sampling(ensemble: Ensemble) -> str:
-    settings, optimum = ensemble.settings, ensemble.regression.fit
+    settings, optimum = ensemble.settings, ensemble.regression.fit_for_losses
     models = count(len(ensemble), "near-optimal model")
     if ensemble.supplied:
         return f"The coefficients of {models} were supplied."

@@ -22,6 +22,12 @@ def fit_statsmodels(regression: Regression) -> Any:
             "statsmodels takes the rows as independent, so its intervals and tests are wrong."
         )
         warn([Note("statsmodels differs", template)])
+    if regression.has_uneven_scatter:
+        template = (
+            "statsmodels takes the outcome's scatter as even, so some of its intervals are too "
+            "narrow. Use its get_robustcov_results('HC3')."
+        )
+        warn([Note("statsmodels differs", template)])
     if regression.fit.penalty:
         template = "statsmodels lacks {penalty}, so some of its estimates are infinite."
         warn([Note("statsmodels differs", template, penalty=regression.fit.penalty)])

@@ -48,7 +48,7 @@ class Submodels:
         self.family = regression.family
         size = self.family.effective_size(design.sample)
         self._chance = None
-        if (full := regression.fit).sandwich is not None and len(full.params):
+        if (full := regression.fit_for_losses).sandwich is not None and len(full.params):
             information = np.linalg.inv(full.inverse_information)
             self._chance = information, information @ full.covariance @ information
             size = max(round(size / full.design_effects().mean()), _SMALLEST_FOR_BIC)

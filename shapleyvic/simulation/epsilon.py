@@ -121,7 +121,7 @@ def epsilon_path(
         6
     """
     full, job = start(data, outcome, predictors, keywords)
-    settings, fit = job.settings, full.ensemble.regression.fit
+    settings, fit = job.settings, full.ensemble.regression.fit_for_losses
     if settings.criterion != "loss":
         raise DataError("ε applies to the loss criterion only. Leave criterion out.")
     calibrated = settings.method == "calibrated"
