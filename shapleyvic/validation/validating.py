@@ -242,10 +242,9 @@ def _cohort(
                 f"To repeat the selection, its candidates {listing(absent)} are needed too. Give "
                 "the whole training table as train."
             )
-        prepared = recipe.prepare(frame, rows)
-        frame, candidates = used_columns(frame, prepared.encoder), prepared.design
+        frame, candidates = used_columns(frame, recipe), recipe.prepare(frame, rows).design
         # Text would be sorted into its labels anew in every resample.
-        factors = [each.name for each in prepared.encoder.inputs if each.levels is not None]
+        factors = [each.name for each in recipe.inputs if each.levels is not None]
         frame = frame.astype(dict.fromkeys(factors, "category"))
         if recipe.steps:
             lighter = replace(recipe, steps=tuple(map(_lightened, recipe.steps)))

@@ -96,14 +96,14 @@ def choose_shapes(
         guard.allow_curves()
     if held:
         search.hold(held)
-    blocks = list(search.blocks.values())
+    blocks, repeats = list(search.blocks.values()), list[Note]()
     if blocks != list(encoder.blocks):
-        encoder, design = _encode(blocks, columns, encoder, design)
+        encoder, design = _encode(blocks, columns, encoder, design, repeats)
     # Fitted on all rows, an effect near zero can still turn the wrong way.
     while held and (turned := _turned(encoder, design, held)):
         blocks = [x for x in encoder.blocks if x.is_flag or x.sources != [turned]]
-        encoder, design = _encode(blocks, columns, encoder, design)
-    return encoder, design, _notes(encoder, held, guard.bent)
+        encoder, design = _encode(blocks, columns, encoder, design, repeats)
+    return encoder, design, [*_notes(encoder, held, guard.bent), *repeats]
 
 
 def _start(encoder: Encoder, design: Design, columns: Mapping[str, Column]) -> Search:
@@ -130,14 +130,22 @@ def _drawn(rows: Design, size: int) -> Design:
 
 
 def _encode(
-    blocks: list[Block], columns: dict[str, Column], like: Encoder, design: Design
+    blocks: list[Block],
+    columns: dict[str, Column],
+    like: Encoder,
+    design: Design,
+    notes: list[Note],
 ) -> tuple[Encoder, Design]:
+    """A column that a new curve makes redundant is left out, and `notes` hear of it."""
     if not blocks:
         raise DataError("No predictor has an effect in the direction that monotone gives it.")
     whole = [replace(block, dropped=()) for block in by_variable(blocks)]
+    made: list[Note] = []
     encoder, design = learn_encoder(
-        whole, columns, design.sample, like.outcome, like.missing, like.weights, []
+        whole, columns, design.sample, like.outcome, like.missing, like.weights, made
     )
+    lost = {block.variable for block in blocks} - set(encoder.variables)
+    notes += [note for note in made if note.kind == "left out" and lost.intersection(note.columns)]
     return replace(encoder, plan=like.plan, shaping=like.shaping), design
 
 
