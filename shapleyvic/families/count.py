@@ -22,6 +22,7 @@ from shapleyvic.notes import Names, Note
 
 _SKEWED = 1.0  # the usual mark of a highly skewed distribution (Bulmer 1979)
 _SPREAD = 0.5  # of the mean; a measurement in whole units, such as a pulse, has a far smaller SD
+_MOST_LOG_RATE = 80.0  # An extreme row's rate can overflow, and its error must stay measurable.
 _SIMULATED_SHAPE = 1.0  # of a negative binomial, whose variance is then mean + mean²
 _SIMULATED_SCALE = 0.5  # makes effects about as hard to find as on the log odds
 
@@ -51,7 +52,7 @@ class Count(Family):
         return np.exp(eta + leading[:, 0])
 
     def scores(self, linear: np.ndarray) -> np.ndarray:
-        return np.exp(with_exact_ties(linear))
+        return np.exp(with_exact_ties(linear).clip(-_MOST_LOG_RATE, _MOST_LOG_RATE))
 
     def estimate(self, sample: Sample, scores: np.ndarray) -> metrics.Estimate:
         found = metrics.deviance_explained(sample.y, scores, sample.weights, sample.exposure)

@@ -33,7 +33,7 @@ class CalibrationCurve:
     def observed(self, y: np.ndarray, scaled: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The curve of some rows, from their predictions on its scale. NaN if it has none."""
         spread, undefined = np.ptp(scaled), np.full(_POINTS, np.nan)
-        if spread < 1e-9:
+        if spread <= 1e-9 * (np.abs(scaled).max() if self.link is None else 1):
             return undefined
         bins = ((scaled - scaled.min()) * (_BINS / spread)).astype(np.intp)
         sizes, sums, totals = (np.bincount(bins, weights * x) for x in (1.0, scaled, y))

@@ -10,7 +10,8 @@ from shapleyvic.data.outcome import Outcome
 from shapleyvic.data.sample import Sample
 from shapleyvic.data.sample_reading import check_outcome_varies
 from shapleyvic.errors import DataError
-from shapleyvic.families import likelihood_of
+from shapleyvic.families import family_of, likelihood_of
+from shapleyvic.families.family import Loss
 from shapleyvic.families.likelihood import Likelihood
 from shapleyvic.models.fitting import finite_maximum, fit
 from shapleyvic.models.predictor import HoldsRegression, regression_of
@@ -22,7 +23,8 @@ from shapleyvic.parallel import serial_blas
 
 def best_slope(outcome: Outcome, rows: Sample, linear: np.ndarray) -> float:
     """The factor by which linear predictors fit these rows best; NaN if there is none."""
-    if np.ptp(linear, axis=0).max() < 1e-9:
+    unit = rows.y.std() if family_of(outcome).loss is Loss.SQUARED_ERROR else 1
+    if np.ptp(linear, axis=0).max() <= 1e-9 * unit:
         return np.nan
     try:
         check_outcome_varies(outcome, rows)

@@ -44,7 +44,7 @@ def internal(cohort: Cohort, method: str, repeats: int | None, notes: list[Note]
     # Resamples show instability even where cross-validation gives the estimates.
     drawn = resampling.bootstrap(cohort, measures if corrects else None, repeats, notes)
     if corrects:
-        estimates = resampling.corrected(measures(rows, fitted), drawn.train, drawn.test)
+        estimates = resampling.corrected(measures, measures(rows, fitted), drawn)
         slope = dict(zip(measures.names, estimates.estimate, strict=False)).get(measures.slope_name)
         if method == "bootstrap" or (slope is not None and slope >= _LEAST_BOOTSTRAP_SLOPE):
             if not is_regression:

@@ -1,7 +1,7 @@
 """Repeating a model's whole recipe on resamples and folds, and the estimates that follow."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
@@ -26,6 +26,7 @@ RESAMPLES = 200
 _TEST_WEIGHT = 1.25
 _MOST_FOLLOWED = 20_000  # patients whose every resampled prediction is held in memory
 _RANKING = {"auc", "concordance"}
+_SHARES_EXPLAINED = frozenset({"r_squared", "deviance_explained"})
 _UNFITTABLE = (ValueError, np.linalg.LinAlgError)
 # Each use of the seed has a stream of its own.
 _REFITS, _FOLDS, _FIXED, _PARTS = range(4)
@@ -39,6 +40,34 @@ class Estimates(NamedTuple):
     estimate: np.ndarray
     lower: np.ndarray
     upper: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class _Scale:
+    """Where measures are averaged and their limits set: for some, the log of the loss left.
+
+    One extreme prediction can make a share explained −1,000. On its own scale, that resample
+    would settle the mean, and push the upper limit to a perfect 1.
+    """
+
+    is_logged: np.ndarray
+
+    @classmethod
+    def of(cls, measures: Measures, logged: Collection[str] = _SHARES_EXPLAINED) -> "_Scale":
+        named = [name in logged for name in measures.names]
+        return cls(np.pad(named, (0, sum(measures.sizes[1:]))))
+
+    def forward(self, vectors: np.ndarray) -> np.ndarray:
+        return np.where(self.is_logged, -np.log((1 - vectors).clip(np.finfo(float).eps)), vectors)
+
+    def back(self, vectors: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            return np.where(self.is_logged, -np.expm1(-vectors), vectors)
+
+    def estimates(self, centre: np.ndarray, below: np.ndarray, above: np.ndarray) -> Estimates:
+        """From a centre and its standard errors each way, all on this scale."""
+        limits = centre - metrics.Z_95 * below, centre + metrics.Z_95 * above
+        return Estimates(*map(self.back, (centre, *limits)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,11 +120,13 @@ def _replicate(shared: tuple[Cohort, Measures | None], number: int) -> Replicate
     return Replicate(values, measures(drawn, predictions), measures(cohort.rows, predictions))
 
 
-def corrected(apparent: np.ndarray, train: np.ndarray, test: np.ndarray) -> Estimates:
+def corrected(measures: Measures, apparent: np.ndarray, drawn: Replicate) -> Estimates:
     """The apparent measures less their optimism (Efron 1983; Harrell, Lee and Mark 1996)."""
-    estimate = apparent - _mean(train - test)
+    scale = _Scale.of(measures, _SHARES_EXPLAINED - {"r_squared"})  # R² is corrected as in rms.
+    train, test = scale.forward(drawn.train), scale.forward(drawn.test)
+    estimate = scale.forward(apparent) - _mean(train - test)
     below, above = _spreads(train - _TEST_WEIGHT * test)
-    return Estimates(estimate, estimate - metrics.Z_95 * above, estimate + metrics.Z_95 * below)
+    return scale.estimates(estimate, above, below)
 
 
 def held_out(cohort: Cohort, parts: Sequence[np.ndarray], label: str) -> list[Predictions | str]:
@@ -160,7 +191,9 @@ def across_rounds(
     measures: Measures, rounds: list[Round], apparent: np.ndarray, seed: int
 ) -> Estimates:
     """The mean over rounds, with limits from resampling the patients and their predictions."""
-    estimate = _mean(np.array([measures(each.rows, each.predictions) for each in rounds]))
+    scale = _Scale.of(measures)
+    each_round = np.array([measures(each.rows, each.predictions) for each in rounds])
+    estimate = _mean(scale.forward(each_round))
     # Pairs from different folds would favour the model that saw the other's outcome, which pulls a
     # weak model below chance. So ranks are compared within folds.
     within = run(_ranked_within, rounds, measures)
@@ -171,7 +204,8 @@ def across_rounds(
     drawn = _resampled(measures, [(each.rows, each.predictions) for each in rounds], seed)
     # A patient also sways the other folds' models, which resampling the predictions misses. Of pure
     # noise, each pair of patients then counts twice, and the variance doubles.
-    return _around(estimate, drawn * np.sqrt(1 + _overfitting(measures, apparent, estimate)))
+    widening = np.sqrt(1 + _overfitting(measures, apparent, scale.back(estimate)))
+    return scale.estimates(estimate, *_spreads(widening * scale.forward(drawn)))
 
 
 def _overfitting(measures: Measures, apparent: np.ndarray, estimate: np.ndarray) -> float:
@@ -197,7 +231,9 @@ def as_they_are(
 ) -> tuple[Estimates, np.ndarray]:
     """The measures of fixed predictions, and their values in resamples of the rows."""
     drawn = _resampled(measures, [(rows, predictions)], seed, repeats)
-    return _around(measures(rows, predictions), drawn), drawn
+    scale = _Scale.of(measures)
+    estimate = scale.forward(measures(rows, predictions))
+    return scale.estimates(estimate, *_spreads(scale.forward(drawn))), drawn
 
 
 def _resampled(
@@ -215,11 +251,6 @@ def _measure_resample(
     measures, choices, seed = shared
     rows, predictions = choices[number % len(choices)]
     return measures(rows.bootstrap(np.random.default_rng([seed, _FIXED, number])), predictions)
-
-
-def _around(estimate: np.ndarray, drawn: np.ndarray) -> Estimates:
-    below, above = _spreads(drawn)
-    return Estimates(estimate, estimate - metrics.Z_95 * below, estimate + metrics.Z_95 * above)
 
 
 def _mean(values: np.ndarray) -> np.ndarray:

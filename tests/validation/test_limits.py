@@ -38,3 +38,41 @@ def test_rows_that_enter_late_are_not_told_to_set_a_horizon():
         model = sv.fit_regression(data, "died", ["x"], time="t", entry=entry, quiet=True)
         notes = sv.validate(model, repeats=10, quiet=True).notes
         assert any("Set horizon" in note for note in notes) == (entry is None)
+
+
+def visits(extreme):
+    """A count that rises with x, and one patient far out along x who has few visits."""
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=200)})
+    data["y"] = rng.poisson(np.exp(0.5 + 0.7 * data.x))
+    return pd.concat([data, pd.DataFrame({"x": [extreme], "y": [3]})], ignore_index=True)
+
+
+@pytest.mark.parametrize("family", ["count", "continuous"])
+def test_one_extreme_prediction_gives_no_perfect_upper_limit(family):
+    data = visits(12 if family == "count" else 40)
+    model = sv.fit_regression(data[:100], "y", family=family, quiet=True)
+    metric = model.family.metric
+    ordinary = sv.validate(model, data[100:-1], quiet=True).summary().loc[metric]
+    found = sv.validate(model, data[100:], quiet=True).summary().loc[metric]
+    assert found.lower < found.estimate < -1
+    assert ordinary.estimate < found.upper < 0.99
+
+
+@pytest.mark.parametrize("method", ["bootstrap", "cross-validation"])
+def test_a_rate_that_overflows_in_a_resample_counts_against_the_model(method):
+    model = sv.fit_regression(visits(5000), "y", family="count", quiet=True)
+    check = sv.validate(model, method=method, repeats=20, quiet=True)
+    assert check.summary().estimate["deviance_explained"] < -1
+    assert "not fitted" not in {note.kind for note in check.notes}
+
+
+def test_a_measurement_in_tiny_units_is_calibrated_as_in_any():
+    found = []
+    for unit in (1, 1e-12):
+        data = visits(0).assign(y=lambda rows, unit=unit: rows.y * unit)
+        model = sv.fit_regression(data[:100], "y", family="continuous", quiet=True)
+        check = sv.validate(model, data[100:], repeats=10, quiet=True)
+        found.append([check.calibration / unit, check.recalibrate().predict(data) / unit])
+    for ordinary, tiny in zip(*found, strict=True):
+        np.testing.assert_allclose(tiny, ordinary, atol=1e-3)  # Rounding moves a bin of the curve.
