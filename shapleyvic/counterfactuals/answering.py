@@ -171,13 +171,13 @@ def _search(
     unsettled = np.flatnonzero(~settled).tolist()
     signs = [target.sign(risk) for risk in risks[unsettled]]
     supported = _supported(risk_model, [areas[i] for i in unsettled], signs)
-    problems, notes, sample = {}, {}, risk_model.sample
+    problems, notes = {}, {}
     for i, (region, notes[i]) in zip(unsettled, supported, strict=True):
         if region.free.any():
             rng = np.random.default_rng(question.seed)
             asked = region, risks[i], target, question.objective
             problems[i] = Problem(
-                *asked, risk_model.rows, sample, rng, risk_model.unknowns, risk_model.adds_hazards
+                *asked, risk_model.rows, rng, risk_model.unknowns, risk_model.adds_hazards
             )
         else:
             findings[i] = Finding(method, [], reason=_nothing_to_change(areas[i]))

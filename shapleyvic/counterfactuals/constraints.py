@@ -1,5 +1,6 @@
 """From what the user frees, fixes, bounds and directs to the region each patient may move in."""
 
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -49,10 +50,10 @@ def regions(
     free = ~np.isnan(patients)
     free[:, _held(space, place, rules)] = False
     lower, upper = np.empty_like(patients), np.empty_like(patients)
+    lower[:], upper[:] = [v.low for v in space.variables], [v.high for v in space.variables]
     listed, moves = {}, {}
     for j, variable in enumerate(space.variables):
         own, bound = patients[:, j], bounds.get(variable.name)
-        lower[:, j], upper[:, j] = variable.low, variable.high
         if variable.choices is not None:
             listed[j] = variable.choices
         if bound is None:
@@ -156,11 +157,9 @@ def _would_start(space: Space, patients: np.ndarray) -> np.ndarray:
 
     No table tells whether that is good. The ill give up drink, so a model can favour drinking.
     """
-    has_none = patients == 0
+    has_none = (patients == 0) & [variable.low >= 0 for variable in space.variables]
     for j, variable in enumerate(space.variables):
-        if variable.levels is None:
-            has_none[:, j] &= variable.low >= 0
-        else:
+        if variable.levels is not None:
             nones = [at for at, label in enumerate(variable.levels) if _NONE.match(str(label))]
             has_none[:, j] = np.isin(patients[:, j], nones)
     return has_none
@@ -248,7 +247,7 @@ def _end(variable: Variable, end: End, own: np.ndarray) -> Any:
         return None
     if isinstance(end, str) and (match := _PERCENT.fullmatch(end)) and match[1] in (None, "+", "-"):
         return own + np.abs(own) * float(match[2]) / (-100 if match[1] == "-" else 100)
-    if isinstance(end, int | float | np.number) and not np.isnan(end):
+    if isinstance(end, int | float | np.number) and not math.isnan(end):
         return float(end)
     raise DataError(
         f"A bound of {variable.name!r} must be a number, None or a change such as '-10%'; "

@@ -74,11 +74,10 @@ def _number(name: str, values: np.ndarray, dtype: type) -> Variable:
     zero_is_code = has_lone_zero and _zero_is_code(name, values)
     ordinary = values[values > 0] if zero_is_code else values
     cut = math.ceil(_RARE * (len(ordinary) - 1))
-    low, high = ordinary[cut], ordinary[-1 - cut]
+    low, high, span = ordinary.item(cut), ordinary.item(-1 - cut), Span.of(distinct)
     if len(distinct) <= 2 or low > high:
-        low, high = distinct[0], distinct[-1]
-    extent = distinct[-1] - distinct[0] or 1.0
-    span = Span.of(distinct)
+        low, high = span.minimum, span.maximum
+    extent = span.maximum - span.minimum or 1.0
     step = _precision(distinct, high - low or extent, span.is_whole)
     # Few whole numbers with gaps, such as 3, 6 and 7, are codes: nothing lies between them.
     coded = len(distinct) <= min(_MOST_CODES, len(values) / 5) and step >= 1
@@ -87,8 +86,8 @@ def _number(name: str, values: np.ndarray, dtype: type) -> Variable:
         low,
         high,
         step,
-        distinct[0],
-        distinct[-1],
+        span.minimum,
+        span.maximum,
         extent,
         choices=distinct if coded and _has_gaps(distinct.tolist()) else None,
         missing_codes=(0.0,) if zero_is_code else (),
@@ -135,7 +134,7 @@ def _names_a_flag(name: str) -> bool:
 
 def _precision(distinct: np.ndarray, span: float, is_whole: bool) -> float:
     """The power of ten in which the values are recorded, if `span` is not too many of them."""
-    finest = math.ceil(np.log10(span / _MOST_STEPS))
+    finest = math.ceil(math.log10(span / _MOST_STEPS))
     if is_whole:
         return 10.0 ** max(finest, 0)
     for power in range(-1, finest, -1):
@@ -153,7 +152,7 @@ def _factor(name: str, column: pd.Series) -> tuple[Variable, np.ndarray]:
     folded = [str(level).strip().casefold() for level in levels]
     ordered = bool(getattr(column.dtype, "ordered", False)) or folded in _RISING_LABELS
     ordered |= all(isinstance(level, int | float | np.number) for level in levels)
-    counts = np.bincount(codes[codes >= 0])
+    counts = np.bincount(codes + 1)[1:]
     missing = [float(at) for at in non_answers(levels)]
     factor = Variable(
         name,

@@ -5,7 +5,7 @@ read from its class, so splines qualify, as do naive Bayes and pipelines around 
 """
 
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -99,7 +99,7 @@ def _measure(problem: Problem) -> Search[_Effects | None]:
         values
         if j in region.choices or len(values) <= _PROBES
         else values[np.arange(_PROBES) * (len(values) - 1) // (_PROBES - 1)]
-        for j, values in zip(variables, options, strict=True)
+        for j, values in zip(variables.tolist(), options, strict=True)
     ]
     singles, starts = _one_at_a_time(region.own, variables, probes)
     mixtures, picks = _mix(problem, singles, starts, _MIXTURES)
@@ -110,7 +110,7 @@ def _measure(problem: Problem) -> Search[_Effects | None]:
     shifts = problem.linear(single_risks) - base
     # Trees are flat in places, and may show an interaction only in a corner: look harder.
     moved = shifts[region.changed(singles).any(axis=1)]
-    stepwise = len(np.unique(np.append(moved, 0))) <= len(moved)
+    stepwise = len({0, *moved.tolist()}) <= len(moved)
     if stepwise:
         mixtures, picks = _mix(problem, singles, starts, _THOROUGH_MIXTURES)
         if not _adds_up(problem, single_risks[picks], (yield mixtures)):
@@ -129,8 +129,7 @@ def _measure(problem: Problem) -> Search[_Effects | None]:
         measured = np.split(problem.linear((yield rows)) - base, ends[1:-1])
         for i, part in zip(curved, measured, strict=True):
             parts[i] = part
-    starts = np.cumsum([0, *map(len, options)])
-    return _Effects(variables, starts, np.concatenate(options), np.concatenate(parts))
+    return _Effects(variables, _starts(options), np.concatenate(options), np.concatenate(parts))
 
 
 def _mix(
@@ -152,8 +151,8 @@ def _adds_up(problem: Problem, alone: np.ndarray, together: np.ndarray) -> bool:
     precise, own = 1 - 1e-9, problem.risk
     if not 0 < own < precise or alone.max() >= precise:
         return False
-    expected = problem.linear(own) + (problem.linear(alone) - problem.linear(own)).sum(axis=1)
-    ceiling = problem.linear(precise)
+    base, ceiling = problem.linear(own), problem.linear(precise)
+    expected = base + (problem.linear(alone) - base).sum(axis=1)
     error = np.minimum(expected, ceiling) - np.minimum(problem.linear(together), ceiling)
     return bool(np.abs(error).max() < _TOLERANCE)
 
@@ -162,8 +161,12 @@ def _one_at_a_time(
     own: np.ndarray, variables: np.ndarray, values: list[np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
     """The patient with each value put in alone, and where each variable's rows start."""
-    starts = np.cumsum([0, *map(len, values)])
-    rows = np.repeat(own[None], starts[-1], axis=0)
-    for j, start, part in zip(variables, starts, values, strict=False):
-        rows[start : start + len(part), j] = part
+    starts = _starts(values)
+    rows = own[None].repeat(starts[-1], axis=0)
+    rows[np.arange(len(rows)), variables.repeat(starts[1:] - starts[:-1])] = np.concatenate(values)
     return rows, starts
+
+
+def _starts(parts: list[np.ndarray]) -> np.ndarray:
+    """Where each part starts once they are joined, and where the last one ends."""
+    return np.array([0, *accumulate(map(len, parts))])

@@ -1,6 +1,7 @@
 """The rows that one patient may move to."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -55,9 +56,13 @@ class Region:
         """Every value that variable `j` may change to, in rising order."""
         if j in self.choices:
             return self.choices[j]
-        first, last = (round(self.space.to_steps(end[j], j)) for end in (self.lower, self.upper))
+        first, last = self._ends_in_steps[j]
         values = self.space.from_steps(np.arange(first, last + 1), j)
         return values[(values <= self.below[j]) | (values >= self.above[j])]
+
+    @cached_property
+    def _ends_in_steps(self) -> list[list[float]]:
+        return np.rint(self.space.to_steps(np.array([self.lower, self.upper]))).T.tolist()
 
     def changed(self, points: np.ndarray) -> np.ndarray:
         return np.abs(points - self.own) > 0

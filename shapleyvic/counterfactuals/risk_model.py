@@ -32,7 +32,6 @@ from shapleyvic.notes import Note
 FEWEST_MODELS = 40  # In half as many, one model is 5%.
 _WITNESSES = 500  # They measure a share near 97.5% to within a point.
 _ROWS_PER_CALL = 50_000  # Bounds the memory that a model's encoded columns take.
-_SAMPLE = 1_000  # Searches measure each candidate's distance to this many rows.
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,13 +94,6 @@ class RiskModel:
     def adds_hazards(self) -> bool:
         """Whether changes add up in the log of a cumulative hazard, and not in the log odds."""
         return self.predictor.horizon is not None and not self.predictor.outcome.competing
-
-    @property
-    def sample(self) -> np.ndarray:
-        """A few of the rows, for use inside searches."""
-        if len(self.rows) <= _SAMPLE:
-            return self.rows
-        return self.rows[np.random.default_rng(0).choice(len(self.rows), _SAMPLE, replace=False)]
 
     def is_personal(self, own: np.ndarray) -> bool:
         """Whether a patient needs a model of their own, and so shares no call with others."""

@@ -5,6 +5,8 @@ A search yields the rows that it wants scored, is sent their risks, and returns 
 
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -22,6 +24,7 @@ Risk = Callable[[np.ndarray], np.ndarray]
 _MARGIN = 1e-9
 # Two answers count as one if they differ by less than this share of the change.
 _APART = 0.2
+_SAMPLE = 1_000  # Searches measure each candidate's distance to this many rows.
 
 
 @dataclass(frozen=True)
@@ -71,14 +74,13 @@ class Target:
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """One patient's question. `rows` are the data's points, and `sample` a small part of them."""
+    """One patient's question. `rows` are the data's points."""
 
     region: Region
     risk: float
     target: Target
     objective: str
     rows: np.ndarray
-    sample: np.ndarray
     rng: np.random.Generator
     unknowns: Unknowns | None
     adds_hazards: bool = False
@@ -86,6 +88,13 @@ class Problem:
     @property
     def sparse(self) -> bool:
         return self.objective == "sparsity"
+
+    @cached_property
+    def sample(self) -> np.ndarray:
+        """A few of the rows, the same for every patient."""
+        if len(self.rows) <= _SAMPLE:
+            return self.rows
+        return self.rows[np.random.default_rng(0).choice(len(self.rows), _SAMPLE, replace=False)]
 
     def linear(self, risk: np.ndarray | float) -> np.ndarray:
         """Risks on the scale on which an additive model's changes add up."""
@@ -124,8 +133,8 @@ def drive(searches: Sequence[Search[Found]], risk: Risk) -> list[Found]:
             return [found[number] for number in range(len(searches))]
         rows = np.concatenate(list(asked.values()))
         risks = risk(rows) if len(rows) else np.empty(0)
-        ends = np.cumsum([len(part) for part in asked.values()])
-        replies = dict(zip(asked, np.split(risks, ends[:-1]), strict=True))
+        edges = pairwise(accumulate(map(len, asked.values()), initial=0))
+        replies = {number: risks[slice(*edge)] for number, edge in zip(asked, edges, strict=True)}
 
 
 def with_risks(search: Search[Finding], problem: Problem) -> Search[Finding]:

@@ -1,5 +1,6 @@
 """One patient's numbers that cannot be right, or that lie far from the training rows'."""
 
+import math
 import re
 from dataclasses import dataclass
 from typing import Self
@@ -45,14 +46,15 @@ class Span:
     @classmethod
     def of(cls, distinct: np.ndarray) -> Self:
         """From the column's distinct values, in rising order."""
-        least = distinct[min(int(distinct[0] == 0), len(distinct) - 1)]
+        minimum, maximum = distinct.item(0), distinct.item(-1)
+        least = distinct.item(1) if minimum == 0 and len(distinct) > 1 else minimum
         two_codes = len(distinct) == 2 and distinct.tolist() in ([0, 1], [1, 2])
-        is_whole = bool((distinct == np.rint(distinct)).all())
-        return cls(distinct[0], least, distinct[-1], is_whole, two_codes)
+        is_whole = not np.count_nonzero(distinct != np.rint(distinct))
+        return cls(minimum, least, maximum, is_whole, two_codes)
 
     def check(self, name: str, value: float) -> list[Note]:
         """Refuse an impossible value, and note one that may be in other units."""
-        if np.isnan(value) or value in (self.minimum, self.maximum):
+        if math.isnan(value) or value in (self.minimum, self.maximum):
             return []
         if self.is_yes_or_no:
             raise DataError(

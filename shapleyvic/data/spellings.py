@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -55,7 +56,12 @@ def label_of(value: object) -> str:
 
 def label_key(value: object) -> str:
     """What two spellings of one label have in common."""
-    text = unicodedata.normalize("NFKC", label_of(value)).casefold()
+    return _key_of(label_of(value))
+
+
+@lru_cache(maxsize=1024)
+def _key_of(label: str) -> str:
+    text = unicodedata.normalize("NFKC", label).casefold()
     text = re.sub(r"(?<=[^\W\d])\.$", "", text)  # a typed full stop after a word
     return {"true": "1", "false": "0"}.get(text) or re.sub(r"^(-?\d+)\.0+$", r"\1", text)
 

@@ -50,7 +50,8 @@ def as_predictor(
     if (regression := regression_of(model)) is not None:
         outcome = outcome or with_event(regression.outcome, event)
         return RegressionPredictor(regression, outcome, getattr(model, "threshold", None), horizon)
-    if survival_objective(model):
+    # A classifier is none, and its settings take a while to list.
+    if not hasattr(model, "classes_") and survival_objective(model):
         raise DataError(
             f"This {type(model).__name__} is a survival model. Give it to sv.explain with time, "
             "and use the result in its place."
