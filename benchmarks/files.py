@@ -10,6 +10,8 @@ import pandas as pd
 import shapleyvic as sv
 from benchmarks.timing import PUBLIC_DATA, measure, show
 
+ROUNDS = 5
+
 
 def cohort(n_rows: int) -> pd.DataFrame:
     """The paper-size cohort's 21 columns, with two of text and some holes."""
@@ -22,6 +24,21 @@ def cohort(n_rows: int) -> pd.DataFrame:
     )
 
 
+def other_shapes(n_rows: int) -> dict[str, pd.DataFrame]:
+    """Tables whose cost lies elsewhere than the cohort's: in columns, text, dates or holes."""
+    rng, table = np.random.default_rng(2), cohort(n_rows)
+    words = ["pain", "chest", "fever", "cough,", "mild", "severe", "left", "right"]
+    admitted = pd.Timestamp("2010") + pd.to_timedelta(rng.integers(3 * 10**8, size=n_rows), "s")
+    few = table[["x1", "y"]].assign(patient=[f"P{number:07}" for number in range(n_rows)])
+    wide = pd.DataFrame(rng.normal(size=(n_rows // 40, 1000))).round(4).add_prefix("gene ")
+    return {
+        "1,000 columns": wide,
+        "quoted text": few.assign(note=list(map(" ".join, rng.choice(words, (n_rows, 6))))),
+        "dates": few.assign(admitted=admitted, seen=admitted.strftime("%d/%m/%Y")),
+        "30% missing": table.mask(rng.random(table.shape) < 0.3),
+    }
+
+
 def repeated(table: pd.DataFrame, path: Path, index: bool) -> None:
     """Write as many rows, but one tenth of them ten times over, which is quicker."""
     header, _, rows = table[: len(table) // 10].to_csv(index=index).partition("\n")
@@ -30,7 +47,10 @@ def repeated(table: pd.DataFrame, path: Path, index: bool) -> None:
 
 def compare(name: str, path: Path, peer) -> dict:
     """Time both readers. pandas is told the separator and decimal mark; `read_table` is not."""
-    ours, theirs = measure(partial(sv.read_table, path)), measure(partial(peer, path))
+    # Taking turns, so that other work on the machine slows both alike.
+    calls = partial(sv.read_table, path), partial(peer, path)
+    rounds = [[measure(call, 1) for call in calls] for _ in range(ROUNDS)]
+    ours, theirs = (min(runs, key=lambda run: run.wall) for runs in zip(*rounds, strict=True))
     numbers = theirs.value.select_dtypes("number")
     gaps = ours.value[numbers.columns].fillna(0) - numbers.fillna(0)
     return {
@@ -74,10 +94,13 @@ def reading(folder: Path) -> None:
     for name, n_rows, suffix, write, peer in cases:
         write(cohort(n_rows), folder / f"table.{suffix}", index=False)
         rows.append(compare(name, folder / f"table.{suffix}", peer))
+    for name, table in other_shapes(200_000).items():
+        table.to_csv(folder / "table.csv", index=False)
+        rows.append(compare(f"CSV, {name}", folder / "table.csv", pd.read_csv))
     for name in ("support2.csv.gz", "brfss_2020_heart.csv.gz"):
         if (PUBLIC_DATA / name).exists():
             rows.append(compare(name, PUBLIC_DATA / name, pd.read_csv))
-    show(f"Reading a table beside pandas {pd.__version__}, in wall time", rows)
+    show(f"Reading a table beside pandas {pd.__version__}, best wall time of {ROUNDS}", rows)
 
 
 def keeping(folder: Path) -> None:
