@@ -176,7 +176,10 @@ class Forest(ReadyMade):
         # Poisson's criterion leaves no leaf a rate of 0.
         criterion = "poisson" if family.loss is Loss.POISSON else "squared_error"
         rng, rates, trees = np.random.default_rng(seed), per_exposure(sample), []
-        x, y = _with_values(x).astype(np.float32), targets(family, rates.y)
+        x, y = _with_values(x), targets(family, rates.y)
+        # A tree makes no split on a difference under 1e-7, or of a variance under 2e-16.
+        units, unit = _binary_units(x), _binary_units(y.ravel())
+        x, y = (x / units).astype(np.float32), y / unit
         for _ in range(_FOREST_TREES):
             tree = DecisionTreeRegressor(
                 criterion=criterion,
@@ -186,11 +189,12 @@ class Forest(ReadyMade):
             )
             draws = np.bincount(rng.integers(len(x), size=len(x)), minlength=len(x))
             trees.append(tree.fit(x, y, draws * rates.weights))
-        return trees
+        return trees, units, unit
 
     def predict(self, x: np.ndarray) -> np.ndarray:
-        terms = np.ascontiguousarray(self.terms(x), np.float32)
-        return np.asarray(sum(tree.predict(terms, False) for tree in self.fitted) / _FOREST_TREES)
+        trees, units, unit = self.fitted
+        terms = np.ascontiguousarray(self.terms(x) / units, np.float32)
+        return np.asarray(unit * sum(tree.predict(terms, False) for tree in trees) / _FOREST_TREES)
 
 
 @dataclass(frozen=True, eq=False)
@@ -279,6 +283,12 @@ def _fit_weighted(estimator: Any, x: np.ndarray, sample: Sample) -> Any:
 def _with_values(x: np.ndarray) -> np.ndarray:
     """Trees refuse a column with no value, so it becomes a constant."""
     return np.where(np.isnan(x).all(axis=0), 0, x)
+
+
+def _binary_units(values: np.ndarray) -> np.ndarray:
+    """A power of two near each column's typical size. Dividing by it rounds nothing."""
+    sizes = np.ma.masked_equal(np.abs(np.nan_to_num(values)), 0)
+    return np.exp2(np.round(np.ma.filled(np.ma.log2(sizes).mean(axis=0), 0)))
 
 
 def _tuning_splits(sample: Sample, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:

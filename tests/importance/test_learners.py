@@ -208,3 +208,12 @@ def test_a_learners_refits_are_a_model_set(net):
     models = as_model_set(net)
     assert models.predict(TEST).shape == (len(TEST), len(net.values))
     assert models.with_optimum().predict(TEST)[:, 0] == pytest.approx(net.predict(TEST).to_numpy())
+
+
+def test_a_forest_finds_the_same_in_tiny_units():
+    def importance(unit):
+        table = TRAIN[[*NUMBERS, "size"]] * unit
+        result = sv.analyze(table, "size", model="forest", n_models=5, quiet=True)
+        return result.summary()["importance"] / unit**2
+
+    pd.testing.assert_series_equal(importance(2.0**-30), importance(1), rtol=1e-3)
