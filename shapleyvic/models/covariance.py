@@ -23,7 +23,7 @@ from shapleyvic.families.likelihood import Likelihood
 
 # A unit with this share of the information on an effect leaves no other to compare it with.
 ALONE = 0.99
-_MOST_OVER_USUAL = 10.0  # times the median design effect
+_MOST_OVER_USUAL = 3.0  # times the median design effect
 _FULL_RANK = 1e-8  # with more coefficients than clusters, a sandwich would be singular
 
 
@@ -132,18 +132,28 @@ def design_effects(covariance: np.ndarray, model_based: np.ndarray) -> np.ndarra
 
 
 def rao_scott(
-    gain: float, slopes: np.ndarray, covariance: np.ndarray, model_based: np.ndarray, freedom: float
+    gain: float,
+    slopes: np.ndarray,
+    covariance: np.ndarray,
+    sandwich: Sandwich,
+    spans: Sequence[np.ndarray],
 ) -> float:
     """The p-value of the slopes' gain in deviance, given design effects (Rao and Scott 1984).
 
-    One extreme row can give one direction so huge an effect that no gain in the others could
-    count. Such a direction's effect and its share of the gain are scaled down alike.
+    One extreme row or cluster can give one direction so large an effect that no gain in the others
+    could count. Such a direction's effect and its share of the gain are scaled down alike.
+
+    The effects' sum is known only as well as its parts are, so its degrees of freedom are
+    Satterthwaite's, from those of each variable's slopes, which are `spans`.
     """
-    effects, directions = eigh(covariance, model_based)
+    effects, directions = eigh(covariance, sandwich.model_based)
     most = _MOST_OVER_USUAL * max(float(np.median(effects)), 1)
     kept, squares = most / effects.clip(most), (slopes @ directions) ** 2
     gain, effects = gain * np.average(kept, weights=squares + 1e-300), effects.clip(0, most)
     terms = effects.sum() ** 2 / (effects @ effects)
+    parts = (sandwich.model_based @ directions * directions) @ effects
+    noise = sum(parts[span].sum() ** 2 / sandwich.freedom[span].sum() for span in spans)
+    freedom = min(effects.sum() ** 2 / noise, sandwich.design_freedom)
     return float(fdtrc(terms, freedom, gain / effects.sum()))
 
 

@@ -154,11 +154,11 @@ class Inference:
         if not n_slopes:
             return 1.0
         if self.fit.sandwich is not None and self.fit.gain is not None:
-            slopes = slice(self.n_leading, None)
-            by_design = self.fit.covariance[slopes, slopes]
-            by_model = self.fit.inverse_information[slopes, slopes]
+            slopes = self.fit.take(np.arange(n_slopes) + self.n_leading)
+            assert slopes.sandwich is not None
+            spans = list(map(self.family.slopes_of, self._spans()))
             p_value = rao_scott(
-                self.fit.gain, self.fit.params[slopes], by_design, by_model, self.residual_freedom
+                self.fit.gain, slopes.params, slopes.covariance, slopes.sandwich, spans
             )
         elif (
             self.fit.gain is None

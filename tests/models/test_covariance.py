@@ -1,5 +1,7 @@
 """Design-based covariances against R (oracles/designs.R), refits and what must not change them."""
 
+from dataclasses import replace
+
 import numpy as np
 import oracle
 import pandas as pd
@@ -135,6 +137,17 @@ def test_selection_charges_each_parameter_its_design_effect():
     model, plain = fitted(data, "y", cluster="site"), fitted(data, "y", ["a", "b"])
     submodels = Submodels(model, "aic")
     saving = submodels.charge(frozenset("ab")) - submodels.charge(frozenset("a"))
-    effect = (model.summary().se["b"] / plain.summary().se["b"]) ** 2
+    least_squares = replace(plain, fit=plain.fit_for_losses)
+    effect = (model.summary().se["b"] / least_squares.summary().se["b"]) ** 2
     assert effect > 3
     assert saving == pytest.approx(2 * effect)
+
+
+def test_the_whole_model_test_keeps_its_level_when_few_clusters_inform_a_variable():
+    def p_value(rng):
+        site = np.arange(600) // 20
+        size, rate = rng.lognormal(0, 2, 30)[site], rng.lognormal(0, 0.7, 30)[site]
+        data = pd.DataFrame({"site": site, "size": size, "y": rng.poisson(rate)})
+        return fitted(data, "y", cluster="site", family="count").overall_p_value()
+
+    assert np.mean([p_value(np.random.default_rng(seed)) < 0.05 for seed in range(300)]) < 0.06
