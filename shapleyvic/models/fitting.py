@@ -96,7 +96,7 @@ def fit(
     if separated and penalise:
         penalised = likelihood.penalised() if penalty is None else penalty(likelihood)
         params, deviance = _penalised_maximum(penalised, null, unit)
-        separated = _culprits(likelihood, information, params, unit) or separated
+        separated = _culprits(likelihood, params, unit) or separated
         information, used = penalised.information(params), penalised.name
     unit = likelihood.dispersion(params)
     unpenalised = likelihood.deviances(params[None])[0] if used else deviance
@@ -169,8 +169,7 @@ def limiting_fit(likelihood: Likelihood, start: np.ndarray) -> Fit:
     Without any prior, the rows that are predicted perfectly drop out of the information. Newton's
     method then divides one rounding error by another, and can stop anywhere.
     """
-    prior = NormalPrior(likelihood, FAINT * np.eye(likelihood.design.n_slopes))
-    found = fit_under(prior, start, _NEAR_LIMIT)
+    found = fit_under(_faint_prior(likelihood), start, _NEAR_LIMIT)
     if likelihood.is_quadratic:  # Nothing runs away; repeated columns only drift by rounding.
         return found
     drift = found.covariance @ likelihood.score(found.params) / found.dispersion  # without it
@@ -190,6 +189,10 @@ def objective(likelihood: Likelihood, optimum: Fit) -> Likelihood | Penalised:
 
 def _null(likelihood: Likelihood) -> np.ndarray:
     return np.append(likelihood.null_leading(), np.zeros(likelihood.design.n_slopes))
+
+
+def _faint_prior(likelihood: Likelihood) -> NormalPrior:
+    return NormalPrior(likelihood, FAINT * np.eye(likelihood.design.n_slopes))
 
 
 def _penalised_maximum(
@@ -274,16 +277,16 @@ def _running_away(likelihood: Likelihood, step: np.ndarray, unit: float) -> tupl
     return tuple(name for name, move in moves.items() if move > least)
 
 
-def _culprits(
-    likelihood: Likelihood, last_information: np.ndarray, penalised: np.ndarray, unit: float
-) -> tuple[str, ...]:
+def _culprits(likelihood: Likelihood, penalised: np.ndarray, unit: float) -> tuple[str, ...]:
     """The variables that separate the outcome alone, and any that do so only together.
 
-    Far out, rounding decides which of them a step moves. But all have lost their information
-    there, and the step that leads out from the `penalised` optimum is well determined.
+    Far out, rounding decides which of them a step moves, and where the steps end. But all have
+    lost their information at the one optimum under a faint prior, and the step that leads out from
+    the `penalised` optimum is well determined.
     """
     design, n_leading = likelihood.design, likelihood.n_leading
     first_information = likelihood.derivatives(_null(likelihood))[1]
+    last_information = _newton(_faint_prior(likelihood), penalised, unit)[3]
     first, last = (_invert(x, likelihood, False) for x in (first_information, last_information))
     is_vague = np.diag(last > _SUSPECT * first)[n_leading:]
     vague = np.flatnonzero(is_vague) // design.outcome.n_linear
