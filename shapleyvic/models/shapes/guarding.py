@@ -55,10 +55,13 @@ class Guard:
                 self._allow_curve(name)
 
     def _numbers(self) -> list[str]:
-        """Those that may change, curves first."""
+        """Those that may change: curves first, then the strongest, which can mislead most.
+
+        One change can make another needless, so the table's order must not decide.
+        """
         search = self.search
         names = [name for name in search.unpaired_numbers() if name not in self.barred]
-        names.sort(key=lambda name: search.blocks[name,].choice is None)
+        names.sort(key=lambda name: (search.blocks[name,].choice is None, -search.strength(name)))
         return names if len(search.blocks) > 1 else []
 
     def _fullest(self, name: str) -> np.ndarray:

@@ -80,7 +80,7 @@ class Search:
         """Add products of two columns, one at a time."""
         names = [key[0] for key, x in self.lines.items() if not x.is_flag and key[0] not in barred]
         names = [name for name in names if (name,) not in self.trial.perfect_predictors]
-        names.sort(key=lambda name: -sum(self.trial.contribution([(name,)]) ** 2 @ self.share))
+        names.sort(key=lambda name: -self.strength(name))
         names = [key[0] for key in self.lines if key[0] in names[:_MOST_PAIRED_COLUMNS]]
         untried = self._possible_pairs(names)
         if not untried:
@@ -99,6 +99,10 @@ class Search:
                 break
         if any(map(self._pairs_with, names)):
             self.bend(1)  # A curve may only have stood in for a pair.
+
+    def strength(self, name: str) -> float:
+        """The variance of a column's own part of the linear predictors."""
+        return float(sum(self.trial.contribution([(name,)]) ** 2 @ self.share))
 
     def unpaired_numbers(self) -> list[str]:
         """The numbers that can bend and are in no pair."""
