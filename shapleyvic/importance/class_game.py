@@ -1,11 +1,9 @@
 """The losses of coalitions for unordered classes.
 
 With several linear predictors, no grid is small enough. So the mean over the unknown variables is
-taken on a few points that stand in for the rows, stretched for each coalition to the rows' own
-covariance. `class_values.py` chooses them.
+taken on a few points that stand in for the rows. `class_points.py` chooses them.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -13,44 +11,83 @@ import numpy as np
 
 from shapleyvic.data.design import Design
 from shapleyvic.data.tiles import runs, weighted_gram
+from shapleyvic.importance import class_kernel
 from shapleyvic.importance.centring import checked_centre
-from shapleyvic.importance.class_kernel import LANES, own_class_logs
+from shapleyvic.importance.class_chances import odds_for
+from shapleyvic.importance.class_kernel import Places, room_for
 from shapleyvic.importance.coalitions import Game, Shortcut
 from shapleyvic.importance.sketch import Sketcher, can_be_sketched
 from shapleyvic.importance.stand_ins import Points
+from shapleyvic.importance.vectors import BLOCK, WIDTH, aligned
 
-_RIDGE = 1e-3  # a variance of the log odds too small to be worth matching
-_MOST_REACH = 2000.0  # of the log odds; so far out, most rows need the kernel's slowest way
-_TILE = 512  # rows whose log odds stay in the processor's second cache
-_BATCH_CELLS = 50_000  # of the lanes' slopes, for the same reason
+_MOST_REACH = 2000.0  # of the log odds; so far out, single precision leaves them three decimals
+_TILE = 2048  # rows whose terms stay in the processor's second cache
 # A coalition's cost, from timings: rows × classes × points, with an overhead on rows and points.
-_STEP_COST_IN_ROWS, _ROW_COST_IN_POINTS, _TERMS_IN_A_GRID_ROW = 100, 16, 50
+_STEP_COST_IN_ROWS, _ROW_COST_IN_POINTS, _TERMS_IN_A_GRID_ROW = 30, 35, 50
 
 
 @dataclass(frozen=True, eq=False)
-class ClassGame(Game):
-    """(rows, terms) `x` and the `points` that stand in for them, both less the `centre`."""
+class Mixture:
+    """Rows that are each averaged over the `points`. Both have centred (rows, terms)."""
 
     x: np.ndarray
     y: np.ndarray
     weights: np.ndarray
-    first_terms: np.ndarray
-    centre: np.ndarray
-    covariance: np.ndarray
     points: Points
+    covariance: np.ndarray
+    first_terms: np.ndarray
+    n_classes: int
+
+    def cost(self, n_rows: int) -> int:
+        """Of a coalition on so many rows, measured against the grid's."""
+        per_row = self.n_classes * (len(self.points[1]) + _ROW_COST_IN_POINTS)
+        return (n_rows + _STEP_COST_IN_ROWS) * per_row // _TERMS_IN_A_GRID_ROW
+
+    @cached_property
+    def tiles(self) -> list[Places]:
+        (points, shares), (variances, axes) = self.points, np.linalg.eigh(self.covariance)
+        # A point of no weight would have endless odds, so copies fill the last vector.
+        copies = np.arange(_filled(len(shares), WIDTH)) % len(shares)
+        shares = (shares / np.bincount(copies))[copies]
+        root = (axes * np.sqrt(variances.clip(0))).T
+        background = [(points[copies], shares), (root, np.ones(len(root)))]
+        n_tiles = -(-len(self.y) // max(_TILE, len(shares)))
+        by_class = np.array_split(np.argsort(self.y, kind="stable"), n_tiles)
+        return [self._places(rows, background) for rows in by_class]
+
+    def _places(self, rows: np.ndarray, background: list[Points]) -> Places:
+        classes = (rows[self.y[rows] == each] for each in range(self.n_classes))
+        parts = [(self.x[own], self.weights[own]) for own in classes] + background
+        firsts = np.cumsum([0, *(_filled(len(own), WIDTH) for own, _ in parts)])
+        x = aligned(self.x.shape[1], _filled(firsts[-1], BLOCK), kind="f4")
+        weights = aligned(firsts[-1])
+        for first, (own, own_weights) in zip(firsts[:-1], parts, strict=True):
+            x[:, first : first + len(own)], weights[first : first + len(own)] = own.T, own_weights
+        weights, shares = np.split(weights, [firsts[-3]])
+        rarities = (1 / background[0][1]).astype("f4")
+        return Places(x, self.first_terms, firsts, weights, shares, rarities)
+
+
+@dataclass(frozen=True, eq=False)
+class ClassGame(Game):
+    """The loss of the `rows`, plus those of any `corrections`. All are less the `centre`."""
+
+    rows: Mixture
+    centre: np.ndarray
     intercepts: np.ndarray
     slopes: np.ndarray
+    corrections: tuple[Mixture, ...] = ()
 
     @classmethod
     def of(cls, rows: Design, params: np.ndarray) -> "ClassGame":
         """Lay out rows and working parameters. The game is exact: every row is a point."""
         intercepts, slopes = np.hsplit(params, [rows.outcome.n_linear])
-        n_terms = rows.x.shape[1]
+        n_terms, n_classes = rows.x.shape[1], rows.outcome.n_linear + 1
         centre = checked_centre(rows, _by_class(slopes, n_terms).reshape(-1, n_terms), _MOST_REACH)
         x, y, weights = _laid_out(rows, centre)
         covariance = weighted_gram(rows.x, weights, centre)[1:, 1:]
-        starts = rows.starts.astype(np.int64)
-        return cls(x, y, weights, starts, centre, covariance, (x, weights), intercepts, slopes)
+        about = covariance, rows.starts.astype(np.int64), n_classes
+        return cls(Mixture(x, y, weights, (x, weights), *about), centre, intercepts, slopes)
 
     def with_models(self, params: np.ndarray) -> "ClassGame":
         """The same rows and points, for models that reach no farther."""
@@ -60,13 +97,24 @@ class ClassGame(Game):
     def with_rows(self, rows: Design) -> "ClassGame":
         """The losses of other rows, whose unknown variables keep the same distribution."""
         x, y, weights = _laid_out(rows, self.centre)
-        return replace(self, x=x, y=y, weights=weights)
+        return replace(self, rows=replace(self.rows, x=x, y=y, weights=weights))
+
+    def with_points(self, points: Points) -> "ClassGame":
+        return replace(self, rows=replace(self.rows, points=points))
+
+    def corrected(self, few: Design, finer: Points) -> "ClassGame":
+        """With the change that `finer` points make to the loss of a `few` rows."""
+        own = self.with_rows(few).rows
+        return replace(
+            self, corrections=(replace(own, points=finer), replace(own, weights=-own.weights))
+        )
 
     def sketch(self) -> Shortcut | None:
-        if not can_be_sketched(len(self.centre), self.by_class.shape[1] + 1):
+        rows = self.rows
+        if not can_be_sketched(len(self.centre), rows.n_classes):
             return None
-        rows = self.x, self.first_terms, self.weights, self.y
-        return partial(_sketched, Sketcher(*rows, self.by_class))
+        sketcher = Sketcher(rows.x, rows.first_terms, rows.weights, rows.y, self.by_class)
+        return partial(_sketched, sketcher)
 
     @cached_property
     def by_class(self) -> np.ndarray:
@@ -74,93 +122,32 @@ class ClassGame(Game):
 
     @property
     def starts(self) -> np.ndarray:
-        return self.first_terms * self.by_class.shape[1]
+        return self.rows.first_terms * self.intercepts.shape[1]
 
     @property
     def column_variances(self) -> np.ndarray:
-        return np.diag(self.covariance).repeat(self.by_class.shape[1])
+        return np.diag(self.rows.covariance).repeat(self.intercepts.shape[1])
 
     @property
     def step_cost(self) -> int:
-        """Measured against the grid's."""
-        per_row = (self.by_class.shape[1] + 1) * (len(self.points[1]) + _ROW_COST_IN_POINTS)
-        return (len(self.weights) + _STEP_COST_IN_ROWS) * per_row // _TERMS_IN_A_GRID_ROW
+        return self.cost_with(len(self.rows.y))
+
+    def cost_with(self, n_rows: int) -> int:
+        """What a step would cost with so many `rows`."""
+        return self.rows.cost(n_rows) + sum(each.cost(len(each.y)) for each in self.corrections)
 
     def walk(
         self, models: slice, members: np.ndarray, per_row: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
-        shape = *members.shape[:2], 2
-        owners = np.arange(len(self.slopes))[models].repeat(members.shape[1])
-        members = members.reshape(len(owners), -1)
-        # A lane is a coalition or its complement. With `per_row`, a block also needs the step
-        # before its first, so blocks overlap by one.
-        overlap = int(per_row)
-        stride = LANES // 2 - overlap
-        places = np.arange(0, len(owners), stride)[:, None] + np.arange(-overlap, stride)
-        places = places.clip(0, len(owners) - 1)
-        losses, squares = np.zeros((2, len(places), stride, 2))
-        at_once = max(1, _BATCH_CELLS // (LANES * self.by_class[0].size))
-        for first in range(0, len(places), at_once):
-            batch = places[first : first + at_once]
-            blocks = zip(*self._lanes(owners[batch], members[batch]), strict=True)
-            for block, lanes in enumerate(blocks, first):
-                for weights, logs in self._own_class_logs(*lanes):
-                    losses[block] -= (weights @ logs).reshape(-1, 2)[overlap:]
-                    if per_row:
-                        steps = logs[:, 2:] - logs[:, :-2]
-                        squares[block] += (weights @ steps**2).reshape(-1, 2)
-        losses, squares = (
-            each.reshape(-1, 2)[: len(owners)].reshape(shape) for each in (losses, squares)
-        )
-        return losses, squares[:, 1 : None if per_row else 1]
-
-    def _own_class_logs(
-        self, known: np.ndarray, unknown: np.ndarray, intercepts: np.ndarray
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Tile by tile, the rows' weights and the (rows, lanes) log probability of their class."""
-        points, shares = self._paired
-        log_odds = points @ unknown + intercepts
-        for first in range(0, len(self.y), _TILE):
-            rows = slice(first, first + _TILE)
-            logs = own_class_logs(self.y[rows], self.x[rows] @ known, log_odds, shares)
-            yield self.weights[rows], logs
-
-    @cached_property
-    def _paired(self) -> Points:
-        """The points as the kernel takes them, with one of no weight if they are odd in number."""
-        (points, shares), spare = self.points, (0, len(self.points[1]) % 2)
-        return np.pad(points, (spare, (0, 0))).astype("f4"), np.pad(shares, spare).astype("f4")
-
-    def _lanes(self, models: np.ndarray, members: np.ndarray) -> list[np.ndarray]:
-        """For each block of coalitions: the slopes of the rows and of the points, and intercepts.
-
-        Their last axis runs over the classes after the first, and within each over the lanes.
-        """
-        n_blocks, models = len(models), models.repeat(2)
-        sides = np.stack([members, ~members], axis=2).reshape(len(models), -1)
-        slopes = np.ascontiguousarray(self.by_class[models].transpose(1, 2, 0))
-        known = slopes * sides.T.repeat(np.diff(self.first_terms), axis=0)
-        intercepts = self.intercepts[models].T + self.centre @ slopes
-        by_lane = known, self._stretched(slopes - known), intercepts[:, None]
-        return [
-            np.ascontiguousarray(
-                each.reshape(*each.shape[:2], n_blocks, LANES).transpose(2, 1, 0, 3), np.float32
-            ).reshape(n_blocks, each.shape[1], -1)
-            for each in by_lane
-        ]
-
-    def _stretched(self, slopes: np.ndarray) -> np.ndarray:
-        """(classes, terms, lanes) slopes whose sums have, over the points, the rows' covariance."""
-        wanted, own = (_roots(slopes, each) for each in (self.covariance, self._points_covariance))
-        white = np.empty_like(slopes)
-        for k in range(len(slopes)):
-            white[k] = (slopes[k] - np.einsum("jl,jtl->tl", own[k, :k], white[:k])) / own[k, k]
-        return np.einsum("kjl,jtl->ktl", wanted, white)
-
-    @cached_property
-    def _points_covariance(self) -> np.ndarray:
-        points, shares = self.points
-        return (points.T * shares) @ points
+        slopes = self.by_class[models]
+        given = slopes.astype("f4"), (self.intercepts[models] + slopes @ self.centre).astype("f4")
+        losses = np.zeros((*members.shape[:2], 2))
+        squares = np.zeros((len(losses), (members.shape[1] - 1) * per_row, 2))
+        for mixture in (self.rows, *self.corrections):
+            for places in mixture.tiles:
+                room, odds = room_for(places), odds_for(mixture.n_classes, places.rarities)
+                class_kernel.walk(places, room, odds, *given, members, losses, squares)
+        return losses, squares
 
 
 def _by_class(slopes: np.ndarray, n_terms: int) -> np.ndarray:
@@ -174,19 +161,13 @@ def _sketched(sketcher: Sketcher, game: Game) -> Game:
 
 
 def _laid_out(rows: Design, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The centred terms, classes and shares of the weight, as the kernel takes them."""
+    """The centred terms, classes and shares of the weight."""
     x = np.empty(rows.x.shape, np.float32)
     for run in runs(len(x)):
         x[run] = rows.x[run] - centre
     return x, rows.y.astype(np.uint8), rows.weights / rows.weights.sum()
 
 
-def _roots(slopes: np.ndarray, covariance: np.ndarray) -> np.ndarray:
-    """Each lane's Cholesky factor of the covariance of its sums. NumPy's takes one at a time."""
-    spread, roots = covariance @ slopes, np.zeros((len(slopes), *slopes[:, 0].shape))
-    for k in range(len(slopes)):
-        column = np.einsum("itl,tl->il", slopes[k:], spread[k])
-        column -= np.einsum("ijl,jl->il", roots[k:, :k], roots[k, :k])
-        column[0] += _RIDGE
-        roots[k:, k] = column / np.sqrt(column[0])
-    return roots
+def _filled(count: int, size: int) -> int:
+    """The next multiple of `size`."""
+    return -(-count // size) * size

@@ -1,179 +1,191 @@
-"""The probability of each row's own class, averaged over points, for many coalitions at once.
+"""A coalition's losses for unordered classes: its rows, each averaged over the same points.
 
-With u a row's odds from its known variables and v a point's from the others, their mixture has the
-probabilities `u × v / u·v`. The innermost loops run over `LANES` coalitions in single precision, so
-that they fill the processor's vector registers however few rows a class has. Arrays hold one
-class's lanes after another's along a single axis: the compiler then knows every stride.
+The points are stretched for each coalition, so that the log odds of its unknown variables have the
+covariance that they have in the table. `class_chances.py` takes the mean over them.
 """
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from shapleyvic.compiled import jit, jit_in_place
+from shapleyvic.compiled import jit_in_place, jit_inline
+from shapleyvic.importance.class_chances import Odds, find_logs, mend_far
+from shapleyvic.importance.parts import add_and_split
+from shapleyvic.importance.vectors import WIDTH, Array, Emitter, aligned, emitted
 
-LANES = 64
-_ROWS_AT_ONCE = 16  # their odds stay in the processor's first cache
-_CACHE_LINE = 64  # bytes; a vector that straddles two takes twice as long to read
-# Of a class's log odds against the likeliest. A product of two such odds fits in single precision.
-_LEAST = np.float32(-34.5)
-# Of a probability times the row's least odds. Above it, that floor errs by about 1% at most.
-_LEAST_TRUSTED = np.float32(np.exp(-30))
-# Double precision ends near e⁻⁷⁰⁸. Above these, what a point loses to that is far below rounding.
-_LEAST_IN_DOUBLE, _LEAST_TOTAL = -600.0, 1e-30
-_ZERO, _HALF, _LOG_2 = np.float32(0), np.float32(0.5), np.float32(np.log(2))
-_SERIES = tuple(np.float32(1 / n) for n in (5040, 720, 120, 24, 6, 2, 1, 1))
-_EXPONENT_BIAS, _FRACTION_BITS = 127, 23  # of IEEE 754's single precision
+_RIDGE = 1e-3  # a variance of the log odds too small to be worth matching
 
 
-def own_class_logs(
-    y: np.ndarray, known: np.ndarray, unknown: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
-    """(rows, LANES) logs of that probability.
+class Places(NamedTuple):
+    """One class's rows after another's, the points, and a root of the table's covariance.
 
-    `known` holds the rows' log odds against the first class, as (rows, (classes − 1) × LANES), and
-    `unknown` the points', which are even in number and have these `weights`. `y` is unsigned.
+    Each of these fills whole vectors. Those after the rows are the background.
     """
-    # As a tuple, the number of classes is compiled in, and the loops over them unroll.
-    classes = (0,) * (known.shape[1] // LANES + 1)
-    found, least_odds = _mixed(classes, y, known, unknown, weights)
-    is_far = found < _LEAST_TRUSTED / least_odds
-    np.log(found, out=found)
-    if is_far.any():
-        _mend_far(classes, y, known, unknown, weights, is_far, found)
-    return found
+
+    x: np.ndarray  # (terms, places), centred
+    starts: np.ndarray  # each variable's first term, and the end
+    firsts: np.ndarray  # each class's first place, the points', the root's, and the end
+    weights: np.ndarray  # (rows,)
+    shares: np.ndarray  # (background,): the points' weights, and 1 in the root
+    rarities: np.ndarray  # (points,): 1 / share
 
 
-@jit
-def _mixed(
-    classes: tuple[int, ...],
-    y: np.ndarray,
-    known: np.ndarray,
-    unknown: np.ndarray,
-    weights: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The probabilities, and each row's least odds."""
-    least_odds = np.empty((len(y), LANES), np.float32)
-    size = len(classes) * LANES
-    found, top = _aligned(len(y), LANES), _aligned(1, LANES)[0]
-    u, points = _aligned(_ROWS_AT_ONCE, size), _aligned(len(weights), size)
-    found.fill(0)
-    _relative_odds(classes, unknown, top, points)
-    v = points.reshape(-1, 2 * size)
-    for first in range(0, len(y), _ROWS_AT_ONCE):
-        log_odds = known[first : first + _ROWS_AT_ONCE]
-        _relative_odds(classes, log_odds, top, u)
-        for row in range(len(log_odds)):
-            for lane in range(LANES):
-                least = u[row, lane]
-                for k in range(1, len(classes)):
-                    least = min(least, u[row, k * LANES + lane])
-                least_odds[first + row, lane] = least
-        for pair in range(len(v)):
-            one, other = weights[2 * pair], weights[2 * pair + 1]
-            for row in range(len(log_odds)):
-                own = y[first + row] * LANES
-                for lane in range(LANES):
-                    a = b = _ZERO
-                    for k in range(len(classes)):
-                        at = k * LANES + lane
-                        a += u[row, at] * v[pair, at]
-                        b += u[row, at] * v[pair, size + at]
-                    # Two points share a division, which is the slowest step.
-                    both = one * v[pair, own + lane] * b + other * v[pair, size + own + lane] * a
-                    found[first + row, lane] += both / (a * b) * u[row, own + lane]
-    return found, least_odds
+class Room(NamedTuple):
+    """For one model at one coalition. Log odds are against the first class, whose own stay 0."""
+
+    total: np.ndarray  # (classes, places): the log odds from all variables
+    sides: np.ndarray  # (2, classes, places): from the smaller side's, and from the others
+    everyone: np.ndarray  # (variables,): the full coalition
+    columns: np.ndarray  # (terms,): the addresses of the smaller side's terms
+    slopes: np.ndarray  # (classes − 1, terms): and their slopes
+    limits: np.ndarray  # which `add_and_split` writes
+    roots: np.ndarray  # (2, classes − 1, classes − 1): the points' Cholesky factor, the table's
+    stretch: np.ndarray  # (classes − 1, classes − 1)
+    products: np.ndarray  # (2,): one covariance in each
+    logs: np.ndarray  # (2 steps, 2 sides, rows): of the chance of each row's class
 
 
-@jit
-def _mend_far(
-    classes: tuple[int, ...],
-    y: np.ndarray,
-    known: np.ndarray,
-    unknown: np.ndarray,
-    weights: np.ndarray,
-    is_far: np.ndarray,
-    logs: np.ndarray,
-) -> None:
-    """The same logs again for far rows, one at a time and in double precision."""
-    for lane in range(LANES):
-        rows = np.flatnonzero(is_far[:, lane])
-        if not len(rows):
-            continue
-        log_v = _relative_logs(unknown[:, lane::LANES])
-        log_u = _relative_logs(known[rows, lane::LANES])
-        u, v = np.exp(log_u), np.exp(log_v)
-        for at, row in enumerate(rows):
-            total = 0.0
-            if log_u[:, at].min() > _LEAST_IN_DOUBLE:
-                for point in range(len(weights)):
-                    product = 0.0
-                    for k in range(len(classes)):
-                        product += u[k, at] * v[k, point]
-                    total += weights[point] * v[y[row], point] / product
-            if total > _LEAST_TOTAL:
-                logs[row, lane] = log_u[y[row], at] + np.log(total)
-            else:
-                logs[row, lane] = _in_logs(y[row], log_u[:, at], log_v, weights)
-
-
-@jit
-def _in_logs(own: int, log_u: np.ndarray, log_v: np.ndarray, weights: np.ndarray) -> float:
-    """A row's log probability, however far apart the odds are."""
-    found = -np.inf
-    for point in range(len(weights)):
-        product = -np.inf
-        for k in range(len(log_u)):
-            product = np.logaddexp(product, log_u[k] + log_v[k, point])
-        found = np.logaddexp(found, np.log(weights[point]) + log_v[own, point] - product)
-    return found + log_u[own]
-
-
-@jit
-def _relative_logs(log_odds: np.ndarray) -> np.ndarray:
-    """(classes, rows) log odds against the likeliest class, and no longer against the first."""
-    logs = np.zeros((log_odds.shape[1] + 1, len(log_odds)))
-    for row in range(len(log_odds)):
-        top = max(log_odds[row].max(), 0.0)
-        logs[0, row] = -top
-        for k in range(log_odds.shape[1]):
-            logs[k + 1, row] = log_odds[row, k] - top
-    return logs
-
-
-@jit
-def _aligned(rows: int, columns: int) -> np.ndarray:
-    """An empty array that starts on a cache line."""
-    spare = np.empty(rows * columns + _CACHE_LINE, np.float32)
-    start = -np.int64(spare.ctypes.data) % _CACHE_LINE // spare.itemsize
-    return spare[start : start + rows * columns].reshape(rows, columns)
+def room_for(places: Places) -> Room:
+    (n_terms, n_places), n_classes = places.x.shape, len(places.firsts) - 3
+    return Room(
+        total=aligned(n_classes, n_places, kind="f4"),
+        sides=aligned(2, n_classes, n_places, kind="f4"),
+        everyone=np.ones(len(places.starts) - 1, bool),
+        columns=np.zeros(n_terms, np.uint64),
+        slopes=np.zeros((n_classes - 1, n_terms), "f4"),
+        limits=np.zeros(4, "f4"),
+        roots=np.zeros((2, n_classes - 1, n_classes - 1)),
+        stretch=np.zeros((n_classes - 1, n_classes - 1), "f4"),
+        products=np.zeros(2),
+        logs=aligned(2, 2, len(places.weights), kind="f4"),
+    )
 
 
 @jit_in_place
-def _relative_odds(
-    classes: tuple[int, ...], log_odds: np.ndarray, top: np.ndarray, odds: np.ndarray
+def walk(
+    places: Places,
+    room: Room,
+    odds: Odds,
+    slopes: np.ndarray,  # (models, classes − 1, terms)
+    intercepts: np.ndarray,  # (models, classes − 1)
+    coalitions: np.ndarray,  # (models, coalitions, variables): their members
+    losses: np.ndarray,  # out, (models, coalitions, 2): a coalition's and its complement's
+    squares: np.ndarray,  # out, the mean square of single rows' steps between them, or empty
 ) -> None:
-    """Every class's odds against the likeliest, whose log odds pass through `top`."""
-    for row in range(len(log_odds)):
-        for lane in range(LANES):
-            most = _ZERO
-            for k in range(len(classes) - 1):
-                most = max(most, log_odds[row, k * LANES + lane])
-            top[lane] = most
-        for lane in range(LANES):
-            odds[row, lane] = -top[lane]
-        for k in range(len(classes) - 1):
-            for lane in range(LANES):
-                odds[row, (k + 1) * LANES + lane] = log_odds[row, k * LANES + lane] - top[lane]
-        for at in range(len(classes) * LANES):
-            odds[row, at] = _exp(odds[row, at])
+    """Add these rows' part to each model's losses."""
+    for model in range(len(slopes)):
+        _add_terms(places, room, slopes[model], room.everyone, 0, room.total)
+        for step, members in enumerate(coalitions[model]):
+            smaller = int(2 * _count_terms(places.starts, members) > places.starts[-1])
+            _add_terms(places, room, slopes[model], members, smaller, room.sides[0])
+            for side in range(2):
+                known, unknown = room.sides[side ^ smaller], room.sides[1 ^ side ^ smaller]
+                logs, before = room.logs[step % 2, side], room.logs[1 - step % 2, side]
+                _stretch(places, room, unknown, intercepts[model], odds)
+                find_logs(odds, known, places.firsts, places.rarities, logs)
+                mean = _mean(places.weights, logs)
+                if np.isnan(mean):
+                    mend_far(odds, known, places.firsts, logs)
+                    mean = _mean(places.weights, logs)
+                losses[model, step, side] -= mean
+                if step and squares.size:
+                    for row in range(len(logs)):
+                        before[row] = (logs[row] - before[row]) ** 2
+                    squares[model, step - 1, side] += _mean(places.weights, before)
 
 
 @jit_in_place
-def _exp(x: np.float32) -> np.float32:
-    """A power of two, made from its bits, times Taylor's series for the rest. It vectorises."""
-    x = max(x, _LEAST)
-    power = np.floor(x / _LOG_2 + _HALF)
-    rest, series = x - power * _LOG_2, _ZERO
-    for coefficient in _SERIES:
-        series = series * rest + coefficient
-    bits = np.int32((np.int32(power) + _EXPONENT_BIAS) << _FRACTION_BITS)
-    return series * bits.view(np.float32)
+def _mean(weights: np.ndarray, values: np.ndarray) -> float:
+    total = 0.0
+    for row in range(len(weights)):
+        total += weights[row] * values[row]
+    return total
+
+
+@jit_inline
+def _count_terms(starts: np.ndarray, members: np.ndarray) -> int:
+    count = 0
+    for variable in range(len(members)):
+        count += members[variable] * (starts[variable + 1] - starts[variable])
+    return count
+
+
+@jit_inline
+def _add_terms(
+    places: Places, room: Room, slopes: np.ndarray, members: np.ndarray, side: int, into: np.ndarray
+) -> None:
+    """The log odds from the members (`side` 0) or the others. The total's rest is the next side."""
+    count = 0
+    for variable in range(len(members)):
+        if members[variable] != side:
+            for term in range(places.starts[variable], places.starts[variable + 1]):
+                room.columns[count] = places.x[term].ctypes.data
+                for k in range(len(slopes)):
+                    room.slopes[k, count] = slopes[k, term]
+                count += 1
+    for k in range(1, len(into)):
+        add_and_split(
+            into[k], False, room.columns, room.slopes[k - 1], count, room.total[k],
+            room.sides[1, k], 0, into.shape[1], room.limits,
+        )  # fmt: skip
+
+
+@jit_inline
+def _stretch(
+    places: Places, room: Room, unknown: np.ndarray, intercepts: np.ndarray, odds: Odds
+) -> None:
+    """Fill in the points' log odds."""
+    roots, stretch, ends, n = room.roots, room.stretch, places.firsts[-3:], len(intercepts)
+    for k in range(n):
+        for j in range(k + 1):
+            _covariances(unknown[k + 1], unknown[j + 1], places.shares, ends, room.products)
+            for which in range(2):
+                left = room.products[which]
+                for i in range(j):
+                    left -= roots[which, k, i] * roots[which, j, i]
+                root = np.sqrt(max(left, 0) + _RIDGE) if j == k else left / roots[which, j, j]
+                roots[which, k, j] = root
+        # The table's factor, times the inverse of the points'.
+        for j in range(k, -1, -1):
+            left = roots[1, k, j]
+            for i in range(j + 1, k + 1):
+                left -= stretch[k, i] * roots[0, i, j]
+            stretch[k, j] = left / roots[0, j, j]
+        _combine(
+            unknown, unknown.shape[1], ends, stretch[k], k + 1, intercepts[k], odds.log_odds[k + 1]
+        )
+
+
+@emitted
+def _covariances(
+    emit: Emitter, one: Array, other: Array, shares: Array, ends: Array, found: Array
+) -> None:
+    """Over the points and over the root, in double precision: log odds can nearly repeat."""
+    builder, first, sums = emit.builder, emit.number(ends, 0), emit.running(2, found.kind)
+    for at, running in enumerate(sums):
+        with emit.loop(emit.number(ends, at), emit.number(ends, at + 1), WIDTH) as (place, _):
+            share = emit.load(shares, builder.sub(place, first))
+            x, y = (builder.fpext(emit.load(each, place), share.type) for each in (one, other))
+            emit.add_product(running, builder.fmul(x, y), share)
+    emit.store(emit.folded(sums, builder.fadd), found, 0)
+
+
+@emitted
+def _combine(
+    emit: Emitter,
+    log_odds: Array,
+    n_places: Any,
+    ends: Array,
+    multiples: Array,
+    count: Any,
+    intercept: Any,
+    into: Array,
+) -> None:
+    """`into = intercept + multiples @ log_odds[1 : 1 + count]`, at the points."""
+    builder, first, (running,) = emit.builder, emit.number(ends, 0), emit.running(1, into.kind)
+    with emit.loop(first, emit.number(ends, 1), WIDTH) as (place, _):
+        builder.store(emit.splat(intercept), running)
+        with emit.loop(0, count) as (k, _):
+            own = emit.load(log_odds, emit.place(emit.plus(k, 1), n_places, place))
+            emit.add_product(running, emit.splat(emit.number(multiples, k)), own)
+        emit.store(builder.load(running), into, builder.sub(place, first))

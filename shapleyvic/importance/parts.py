@@ -102,7 +102,7 @@ def _add(
     first, stop = rows.firsts[-1], len(a)
     for _ in range(2):
         if stop > first:
-            _add_and_split(
+            add_and_split(
                 a, keep, columns, slopes, len(columns), parts.total, parts.sides[1], first, stop,
                 parts.limits,
             )  # fmt: skip
@@ -110,7 +110,7 @@ def _add(
 
 
 @emitted
-def _add_and_split(
+def add_and_split(
     emit: Emitter,
     a: Array,
     keep: Any,

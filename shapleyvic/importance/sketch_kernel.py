@@ -16,7 +16,7 @@ import numpy as np
 from llvmlite import ir
 
 from shapleyvic.compiled import jit_in_place
-from shapleyvic.importance.vectors import WIDTH, Array, Emitter, aligned, emitted
+from shapleyvic.importance.vectors import WIDTH, Array, Emitter, aligned, emitted, same
 
 _BLUR = pi / 8
 _OCTAVE, _BITS_OF_ONE = 1 << 23, 127 << 23  # in single precision
@@ -159,10 +159,10 @@ def _split(
     rest = other_mean, builder.fadd(other_overlap, variance), other_offset
     of_offset, greater = row(offsets, emit.plus(n_variables, 1)), emit.chooser(">")
     for side, (centre, spread, more) in enumerate(((mean, variance, offset), rest)):
-        spread = greater(spread, _same(0))
-        sd = emit.root(greater(builder.fadd(builder.fadd(spread, of_offset), more), _same(0)))
-        blur = emit.root(_polynomial(emit, (_BLUR, 1), spread))
-        wider, scale = builder.fsub(blur, _same(1)), builder.fdiv(_same(_IN_BITS), blur)
+        spread = greater(spread, same(0))
+        sd = emit.root(greater(builder.fadd(builder.fadd(spread, of_offset), more), same(0)))
+        blur = emit.root(emit.polynomial((_BLUR, 1), spread))
+        wider, scale = builder.fsub(blur, same(1)), builder.fdiv(same(_IN_BITS), blur)
         for at, each in enumerate((centre, sd, wider, scale, builder.fmul(centre, scale))):
             emit.store(each, sides, _place(side, at))
 
@@ -193,8 +193,8 @@ def _losses(
                 sign, beyond = emit.load(signs, lanes), builder.fsub(mean, emit.load(cuts, lanes))
                 points = [emit.multiply_add(sign, beyond, each) for each in (sd, builder.fneg(sd))]
                 # Without a cut, the exponent is so low that the term is nothing.
-                has_cut = builder.fcmp_ordered("!=", sign, _same(0))
-                zero = builder.select(has_cut, _same(_BITS_OF_ONE), _same(-(2.0**100)))
+                has_cut = builder.fcmp_ordered("!=", sign, same(0))
+                zero = builder.select(has_cut, same(_BITS_OF_ONE), same(-(2.0**100)))
                 for other, both in zip(others, odds, strict=True):
                     at = emit.plus(own, other)
                     scale, shift = (
@@ -208,13 +208,13 @@ def _losses(
                         )
             for other, both in zip(others, odds, strict=True):
                 wider = emit.splat(emit.number(sides, emit.plus(other, _place(1 - side, _WIDER))))
-                thinning = emit.multiply_add(narrow, wider, _same(1))
+                thinning = emit.multiply_add(narrow, wider, same(1))
                 least = emit.multiply_add(narrow, thinning, thinning)
                 for chance, running in zip(chances, both, strict=True):
                     against = emit.multiply_add(builder.load(running), thinning, least)
                     part = builder.fdiv(emit.splat(emit.number(shares, other)), against)
                     emit.update(chance, builder.fadd, part)
-        weight = builder.fmul(share, _same(0.5 / _IN_BITS))
+        weight = builder.fmul(share, same(0.5 / _IN_BITS))
         for chance in chances:
             emit.add_product(sums[side], weight, _minus_log(emit, builder.load(chance)))
     emit.store(emit.folded(sums, builder.fadd), found, 0)
@@ -226,32 +226,21 @@ def _place(side: int, what: int) -> int:
 
 def _exp(emit: Emitter, bits: Any) -> tuple[Any, Any]:
     """Two factors."""
-    bits = emit.chooser(">")(bits, _same(_BITS_OF_ONE - _FARTHEST))
-    bits = emit.chooser("<")(bits, _same(_BITS_OF_ONE + _FARTHEST))
-    whole = emit.builder.fptosi(bits, _same(0, ir.IntType(32)).type)
-    factor = _polynomial(emit, _EXP_FACTOR, _mantissa(emit, whole))
+    bits = emit.chooser(">")(bits, same(_BITS_OF_ONE - _FARTHEST))
+    bits = emit.chooser("<")(bits, same(_BITS_OF_ONE + _FARTHEST))
+    whole = emit.builder.fptosi(bits, same(0, ir.IntType(32)).type)
+    factor = emit.polynomial(_EXP_FACTOR, _mantissa(emit, whole))
     return emit.builder.bitcast(whole, bits.type), factor
 
 
 def _minus_log(emit: Emitter, x: Any) -> Any:
     """In bits."""
-    whole = emit.builder.bitcast(x, _same(0, ir.IntType(32)).type)
-    rough = emit.builder.fsub(_same(_BITS_OF_ONE), emit.builder.sitofp(whole, x.type))
-    return emit.builder.fadd(rough, _polynomial(emit, _LOG_TERM, _mantissa(emit, whole)))
+    whole = emit.builder.bitcast(x, same(0, ir.IntType(32)).type)
+    rough = emit.builder.fsub(same(_BITS_OF_ONE), emit.builder.sitofp(whole, x.type))
+    return emit.builder.fadd(rough, emit.polynomial(_LOG_TERM, _mantissa(emit, whole)))
 
 
 def _mantissa(emit: Emitter, whole: Any) -> Any:
-    fraction = emit.builder.and_(whole, _same(_OCTAVE - 1, whole.type.element))
-    bits = emit.builder.or_(fraction, _same(_BITS_OF_ONE, whole.type.element))
-    return emit.builder.bitcast(bits, _same(0).type)
-
-
-def _polynomial(emit: Emitter, coefficients: tuple[float, ...], x: Any) -> Any:
-    value = _same(coefficients[0])
-    for coefficient in coefficients[1:]:
-        value = emit.multiply_add(value, x, _same(coefficient))
-    return value
-
-
-def _same(value: float, kind: Any = None) -> Any:
-    return ir.VectorType(kind or ir.FloatType(), WIDTH)([value] * WIDTH)
+    fraction = emit.builder.and_(whole, same(_OCTAVE - 1, whole.type.element))
+    bits = emit.builder.or_(fraction, same(_BITS_OF_ONE, whole.type.element))
+    return emit.builder.bitcast(bits, same(0).type)

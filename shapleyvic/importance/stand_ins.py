@@ -9,14 +9,14 @@ Points = tuple[np.ndarray, np.ndarray]
 
 
 def stand_ins(x: np.ndarray, weights: np.ndarray, slopes: np.ndarray) -> Iterator[Points]:
-    """8, 16, 32… (points, terms) with their weights, and at last the rows themselves.
+    """16, 32, 64… (points, terms) with their weights, and at last the rows themselves.
 
     The rows are cut into cells, each time where the (terms, classes) `slopes` make them differ
     most. A cell gives a typical row and its mirror image, which together keep the cell's mean.
     """
     effects = np.hstack([x * np.linalg.norm(slopes, axis=1), x @ slopes])
     cells = [_cell(x, weights, effects, np.arange(len(x)))]
-    size = 8
+    size = 16
     while size < len(x):
         while 2 * len(cells) < size and cells[0][0] < 0:
             _, _, rows, is_above, _ = heapq.heappop(cells)

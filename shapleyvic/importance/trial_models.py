@@ -9,11 +9,13 @@ import numpy as np
 from shapleyvic.data.design import Design
 
 
-def trial_models(rows: Design, slopes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def trial_models(
+    rows: Design, slopes: np.ndarray, count: int, start: float = 0.5
+) -> tuple[np.ndarray, np.ndarray]:
     """The numbers of `count` of the (models, slopes), or of all, and their shares.
 
     Half are drawn in proportion to the fourth power of their departures from the mean model: the
-    shortcuts are right in the lower powers, or nearly.
+    shortcuts are right in the lower powers, or nearly. Another `start`, from 0 to 1, draws others.
     """
     if len(slopes) <= count:
         return np.arange(len(slopes)), np.full(len(slopes), 1 / len(slopes))
@@ -21,7 +23,7 @@ def trial_models(rows: Design, slopes: np.ndarray, count: int) -> tuple[np.ndarr
     departures = np.square((slopes - slopes.mean(axis=0)) ** 2) @ tails
     order = np.argsort(departures, kind="stable")
     chances = _chances(1 + departures[order] / (departures.mean() or 1), count)
-    drawn = np.cumsum(chances).searchsorted(np.arange(count) + 0.5)
+    drawn = np.cumsum(chances).searchsorted(np.arange(count) + start)
     shares = 1 / chances[drawn]
     return order[drawn], shares / shares.sum()
 

@@ -29,6 +29,11 @@ def aligned(*shape: int, kind: Any = "f8") -> np.ndarray:
     return spare[first : first + size].reshape(shape)
 
 
+def same(value: float, kind: Any = None) -> Any:
+    """A constant vector, in single precision unless another `kind` is given."""
+    return ir.VectorType(kind or ir.FloatType(), WIDTH)([value] * WIDTH)
+
+
 class Array:
     """A contiguous array's address, and the `kind` of its numbers."""
 
@@ -47,6 +52,9 @@ class Emitter:
 
     def plus(self, index: Any, more: Any) -> Any:
         return self.builder.add(_index(index), _index(more))
+
+    def place(self, row: Any, row_length: Any, column: Any) -> Any:
+        return self.plus(self.builder.mul(_index(row), _index(row_length)), column)
 
     def at_address(self, address: Any, kind: Any) -> Array:
         return Array(self.builder.inttoptr(address, kind.as_pointer()), kind)
@@ -79,6 +87,13 @@ class Emitter:
 
     def multiply_add(self, x: Any, y: Any, z: Any) -> Any:
         return self.builder.fadd(self.builder.fmul(x, y, flags=["contract"]), z, flags=["contract"])
+
+    def polynomial(self, coefficients: tuple[float, ...], x: Any) -> Any:
+        """With the highest power's coefficient first."""
+        value = same(coefficients[0])
+        for coefficient in coefficients[1:]:
+            value = self.multiply_add(value, x, same(coefficient))
+        return value
 
     def root(self, x: Any) -> Any:
         name = f"llvm.sqrt.v{x.type.count}{x.type.element.intrinsic_name}"
@@ -113,6 +128,11 @@ class Emitter:
                 for one, other in zip(vectors[::2], vectors[1::2], strict=True)
             ]
         return vectors[0]
+
+    def across(self, running: Any, combine: Callable[[Any, Any], Any]) -> Any:
+        """A vector with the combination of all its lanes in each."""
+        one = self.folded([running], combine)
+        return self.pick(one, one, [0] * WIDTH)
 
 
 def _index(value: Any) -> Any:

@@ -14,8 +14,6 @@ from scipy.special import log_softmax, logsumexp, softmax
 import shapleyvic as sv
 from shapleyvic.cli import main
 from shapleyvic.families import likelihood_of
-from shapleyvic.importance.class_game import ClassGame
-from shapleyvic.importance.class_kernel import LANES, own_class_logs
 from shapleyvic.selection.other_importance import compare_importance
 
 R = oracle.load("outcomes")["party"]
@@ -98,30 +96,6 @@ def test_few_rows_stand_in_for_many_within_the_tolerance():
     relative = (quick.values - exact.values) / np.ptp(exact.values.to_numpy(), axis=1)[:, None]
     assert 0.5 < np.sqrt((relative**2).mean()).max() / quick.measurement.error < 2
     assert quick.measurement.error < 0.01
-
-
-def test_single_rows_steps_are_the_same_in_every_block_of_coalitions():
-    ensemble = sv.sample_models(classes(101), "y", n_models=2, **ROLES)
-    game = ClassGame.of(ensemble.regression.design, ensemble.params)
-    sizes = np.append(np.tile([0, 1, 2, 3, 4, 3, 2, 1], 10), 0)
-    there_and_back = np.tile(np.arange(4) < sizes[:, None], (2, 1, 1))
-    losses, squares = game.walk(slice(0, 2), there_and_back, per_row=True)
-    assert losses == pytest.approx(game.walk(slice(0, 2), there_and_back)[0])
-    assert squares == pytest.approx(np.tile(squares[:, :8], (1, 10, 1)), rel=1e-4)
-    assert (squares > np.diff(losses, axis=1) ** 2).all()
-
-
-@pytest.mark.parametrize("spread", [60, 400, 1500])
-def test_odds_that_cancel_far_beyond_single_precision(spread):
-    rng = np.random.default_rng(0)
-    known, unknown = (rng.normal(0, spread, (n, 2, LANES)).astype("f4") for n in (20, 6))
-    y, weights = np.arange(20, dtype="u1") % 3, np.full(6, 1 / 6, "f4")
-    known[:, :, 0] /= spread
-    unknown[:, :, 0] /= spread
-    logs = log_softmax(np.insert(known[:, None] + unknown.astype(float), 0, 0, axis=2), axis=2)
-    expected = logsumexp(logs[np.arange(20), :, y], axis=1) - np.log(6)
-    found = own_class_logs(y, known.reshape(20, -1), unknown.reshape(6, -1), weights)
-    assert found == pytest.approx(expected, abs=0.01)
 
 
 @pytest.mark.parametrize("code", [300, 999])
