@@ -7,26 +7,19 @@ vector, in single precision. The few for which that is too narrow are done again
 
 from collections.abc import Callable
 from functools import reduce
-from math import factorial, inf, log, nan
+from math import inf, log, nan
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
 
 from shapleyvic.compiled import jit_in_place, jit_inline
+from shapleyvic.importance.elementary import FARTHEST, exp, single_log
 from shapleyvic.importance.vectors import WIDTH, Array, Emitter, aligned, emitted, same
 
 _AT_ONCE = 8  # points, whose sums stay in registers
-_FARTHEST = 80.0  # log odds are cut off here, within single precision
-_MOST_AGAINST = 1e18  # and a mixture's odds here, so that two can be multiplied
-_NEAR = _FARTHEST - log(_MOST_AGAINST)  # beside log odds this small, the first cut changes nothing
-_LEAST_TRUSTED = 1e5 / _MOST_AGAINST  # for each point; above it, the second leaves five digits
-_EXP_SERIES = tuple(1 / factorial(n) for n in range(6, -1, -1))
-_LOG_SERIES = tuple(2 / n for n in (9, 7, 5, 3, 1))
-_FRACTION_BITS = 23  # of IEEE 754's single precision
-_ROUNDER = 1.5 * 2**_FRACTION_BITS  # adding it leaves the nearest whole number in the last bits
-_BITS_OF_ROOT_HALF = int(np.float32(0.5**0.5).view(np.int32))
-_WHOLE = ir.IntType(32)
+_MOST_AGAINST = 1e18  # a mixture's odds are cut off here, so that two can be multiplied
+_NEAR = FARTHEST - log(_MOST_AGAINST)  # beside log odds this small, the cut in `exp` is harmless
+_LEAST_TRUSTED = 1e5 / _MOST_AGAINST  # for each point; above it, the odds' cut leaves five digits
 
 
 class Odds(NamedTuple):
@@ -102,7 +95,7 @@ def _mix(
             is_later = builder.zext(builder.icmp_signed(">=", rival, own), rival.type)
             x = builder.fsub(source(builder.add(rival, is_later)), base)
             emit.update(reach, greater, greater(x, builder.fneg(x)))
-            emit.store(_exp(emit, x), into, emit.place(rival, WIDTH, at))
+            emit.store(exp(emit, x), into, emit.place(rival, WIDTH, at))
         return builder.load(reach)
 
     (widest,) = emit.running(1, logs.kind)
@@ -129,12 +122,12 @@ def _mix(
                 )
                 emit.update(chance, builder.fadd, some)
         is_uncut = builder.or_(
-            builder.fcmp_ordered("<=", greater(reach, points_reach), same(_FARTHEST)),
+            builder.fcmp_ordered("<=", greater(reach, points_reach), same(FARTHEST)),
             builder.fcmp_ordered("<=", lower(reach, points_reach), same(_NEAR)),
         )
         is_trusted = builder.and_(is_uncut, builder.fcmp_ordered(">", builder.load(chance), least))
         emit.store(
-            builder.select(is_trusted, _log(emit, builder.load(chance)), same(nan)), logs, row
+            builder.select(is_trusted, single_log(emit, builder.load(chance)), same(nan)), logs, row
         )
 
 
@@ -191,31 +184,7 @@ def _mix_in_logs(
     # Scaled by the point that gives most, the sum is at least one over the number of classes.
     scale = emit.across(best, greater)
     with emit.loop(0, n_points, WIDTH) as (point, _):
-        odds = against(point, 0, lambda x, y: builder.fadd(_exp(emit, builder.fadd(x, scale)), y))
+        odds = against(point, 0, lambda x, y: builder.fadd(exp(emit, builder.fadd(x, scale)), y))
         emit.update(chance, builder.fadd, builder.fdiv(same(1), odds))
-    found = builder.fadd(_log(emit, emit.across(chance, builder.fadd)), scale)
+    found = builder.fadd(single_log(emit, emit.across(chance, builder.fadd)), scale)
     emit.store(emit.pick(found, found, [0]), logs, row)
-
-
-def _exp(emit: Emitter, x: Any) -> Any:
-    """Taylor's series for what is left over a power of two, which is added to its bits."""
-    builder, whole = emit.builder, same(0, _WHOLE).type
-    x = emit.chooser("<")(emit.chooser(">")(x, same(-_FARTHEST)), same(_FARTHEST))
-    rounded = emit.multiply_add(x, same(1 / log(2)), same(_ROUNDER))
-    # In whole numbers, since the compiler is free to cancel the two in floating point.
-    power = builder.sub(*(builder.bitcast(each, whole) for each in (rounded, same(_ROUNDER))))
-    rest = emit.multiply_add(builder.sitofp(power, x.type), same(-log(2)), x)
-    series = builder.bitcast(emit.polynomial(_EXP_SERIES, rest), whole)
-    bits = builder.add(series, builder.shl(power, same(_FRACTION_BITS, _WHOLE)))
-    return builder.bitcast(bits, x.type)
-
-
-def _log(emit: Emitter, x: Any) -> Any:
-    """The nearest power of two, and the series of 2 artanh for what is left."""
-    builder, shift = emit.builder, same(_FRACTION_BITS, _WHOLE)
-    bits = builder.bitcast(x, shift.type)
-    power = builder.ashr(builder.sub(bits, same(_BITS_OF_ROOT_HALF, _WHOLE)), shift)
-    near_one = builder.bitcast(builder.sub(bits, builder.shl(power, shift)), x.type)
-    t = builder.fdiv(builder.fsub(near_one, same(1)), builder.fadd(near_one, same(1)))
-    series = builder.fmul(t, emit.polynomial(_LOG_SERIES, builder.fmul(t, t)))
-    return emit.multiply_add(builder.sitofp(power, x.type), same(log(2)), series)

@@ -71,15 +71,6 @@ Shortcut = Callable[[Game], Game]
 
 
 @jit_in_place
-def nearer_from_empty(members: np.ndarray, wanted: np.ndarray) -> bool:
-    """Whether fewer variables move on the way to a coalition from the empty one."""
-    saved = 0
-    for variable in range(len(members)):
-        saved += int(members[variable] != wanted[variable]) - int(wanted[variable])
-    return saved > 0
-
-
-@jit_in_place
 def vector_exp(x: float) -> float:
     """Taylor's series at x / 256, squared eight times. Unlike `math.exp`, it vectorises."""
     t = x / 256

@@ -6,58 +6,62 @@ weighted by exposure, so that the best model without predictors has the overall 
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
 
-from shapleyvic.compiled import jit, jit_in_place
+from shapleyvic.compiled import jit_in_place
 from shapleyvic.data.design import Design
 from shapleyvic.importance.centring import checked_centre
-from shapleyvic.importance.coalitions import Game, nearer_from_empty, vector_exp
+from shapleyvic.importance.coalitions import Game, vector_exp
+from shapleyvic.importance.elementary import exp
+from shapleyvic.importance.layout import Layout, PackedRows
+from shapleyvic.importance.parts import Parts, move_to, parts_for, start_model
+from shapleyvic.importance.vectors import WIDTH, Array, Emitter, emitted
 
-_STEP_OVERHEAD_ROWS = 100
+_STEP_OVERHEAD_ROWS, _ROWS_IN_A_GRID_ROW = 300, 2
 _FARTHEST = 200.0  # on the linear predictor; `vector_exp` keeps three digits up to here
-_TILE = 1024  # rows whose terms stay in the processor's cache while all coalitions pass
 
 
-class _Rows(NamedTuple):
-    x: np.ndarray  # (terms, rows), which are centred as they are read
-    centre: np.ndarray
-    starts: np.ndarray
+class _Counts(NamedTuple):
+    """In the order of the layout, whose padding has no share."""
+
     shares: np.ndarray  # of the weight
     y: np.ndarray
     exposures: np.ndarray
+    time_shares: np.ndarray  # of the weight × exposure
 
 
 @dataclass(frozen=True, eq=False)
 class CountGame(Game):
     """The counts enter a loss only through the mean of `events`, and of `event_terms`: y × x."""
 
-    rows: _Rows
-    variances: np.ndarray
-    person_time: float
+    layout: Layout
+    counts: _Counts
     events: float
     event_terms: np.ndarray
     intercepts: np.ndarray
     slopes: np.ndarray
 
     @classmethod
-    def of(cls, rows: Design, params: np.ndarray) -> "CountGame":
+    def of(cls, rows: Design, params: np.ndarray, exact: bool) -> "CountGame":
         """Lay out rows and working parameters."""
-        x, shares = np.ascontiguousarray(rows.x.T), rows.weights / rows.weights.sum()
-        centre = checked_centre(rows, params[:, 1:], _FARTHEST)
-        y, exposures = rows.y.astype(float), rows.sample.exposures.astype(float)
-        return cls(
-            _Rows(x, centre, rows.starts.astype(np.int64), shares, y, exposures),
-            np.array(
-                [shares @ (column - mean) ** 2 for column, mean in zip(x, centre, strict=True)]
-            ),
-            shares @ exposures,
-            shares @ y,
-            x @ (shares * y) - centre * (shares @ y),
-            params[:, 0],
-            params[:, 1:],
+        checked_centre(rows, params[:, 1:], _FARTHEST)
+        # Huge terms may cancel each other, and leave too few of single precision's digits.
+        double = exact or np.abs(np.ptp(rows.x, axis=0) * params[:, 1:]).max() > _FARTHEST
+        one_group = np.zeros(len(rows.y), np.int64)
+        layout = Layout(rows.x, rows.starts, rows.weights, one_group, one_group, 1, double)
+        shares, y, exposures = (
+            each.astype(float)[layout.source]
+            for each in (rows.weights, rows.y, rows.sample.exposures)
         )
+        shares = shares * (layout.packed.weights > 0) / rows.weights.sum()
+        counts = _Counts(shares, y, exposures, shares * exposures / (shares @ exposures))
+        event_terms = (rows.weights * rows.y) @ rows.x / rows.weights.sum() - layout.centre * (
+            shares @ y
+        )
+        return cls(layout, counts, shares @ y, event_terms, params[:, 0], params[:, 1:])
 
     def with_models(self, params: np.ndarray) -> "CountGame":
         """The same rows, for models that reach no farther."""
@@ -65,27 +69,24 @@ class CountGame(Game):
 
     @property
     def starts(self) -> np.ndarray:
-        return self.rows.starts
+        return self.layout.packed.starts
 
     @property
     def column_variances(self) -> np.ndarray:
-        return self.variances
+        return self.layout.variances
 
     @property
     def step_cost(self) -> int:
-        return len(self.rows.y) + _STEP_OVERHEAD_ROWS
+        return (len(self.layout.source) + _STEP_OVERHEAD_ROWS) // _ROWS_IN_A_GRID_ROW
 
     def walk(
         self, models: slice, members: np.ndarray, per_row: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
-        slopes, shape = self.slopes[models].copy(), (*members.shape[:2], 2)
-        intercepts = (self.intercepts[models] + slopes @ self.rows.centre)[:, None, None]
-        sums, squares = np.zeros((2, *shape))
-        _walk(self.rows, slopes, members, sums[:0], sums)
-        # The log rate of a row whose known variables lie at the centre.
-        levels = intercepts + np.log(sums[..., ::-1] / self.person_time)
-        if per_row:
-            _walk(self.rows, slopes, members, levels, squares)
+        rows, slopes = self.layout.packed, self.slopes[models].copy()
+        intercepts = self.intercepts[models] + slopes @ self.layout.centre
+        levels, squares = np.empty((2, *members.shape[:2], 2))
+        work = parts_for(rows), np.zeros((2, len(rows.weights) * per_row))
+        _walk(rows, self.counts, *work, slopes, intercepts, members, levels, squares)
         by_variable = np.add.reduceat(slopes * self.event_terms, self.starts[:-1], axis=1)
         known = np.einsum("msv,mv->ms", members, by_variable)
         linear = np.stack([known, by_variable.sum(axis=1)[:, None] - known], axis=2)
@@ -95,63 +96,47 @@ class CountGame(Game):
         return losses, squares[:, 1 : None if per_row else 1]
 
 
-@jit
-def _walk(
-    rows: _Rows, slopes: np.ndarray, coalitions: np.ndarray, levels: np.ndarray, sums: np.ndarray
-) -> None:
-    """Add to `sums` the mean of exposure × exp(a), for each coalition and for its complement.
-
-    Given the `levels`, add instead the mean square of each row's change in loss.
-    """
-    buffers, members = np.zeros((5, _TILE)), np.zeros(coalitions.shape[2], np.bool_)
-    for first in range(0, len(rows.y), _TILE):
-        tile = slice(first, first + _TILE)
-        shares, y, exposures = rows.shares[tile], rows.y[tile], rows.exposures[tile]
-        n = len(y)
-        inside, total, whole = buffers[0, :n], buffers[1, :n], buffers[2, :n]
-        for model in range(len(slopes)):
-            members.fill(False)
-            inside.fill(0)
-            total.fill(0)
-            for variable in range(len(members)):
-                _add(rows, first, slopes[model], variable, 1.0, total)
-            for row in range(n):
-                whole[row] = vector_exp(total[row])
-            for step in range(coalitions.shape[1]):
-                wanted = coalitions[model, step]
-                if nearer_from_empty(members, wanted):
-                    members.fill(False)
-                    inside.fill(0)
-                for variable in range(len(members)):
-                    if members[variable] != wanted[variable]:
-                        members[variable] = wanted[variable]
-                        sign = 2.0 * wanted[variable] - 1
-                        _add(rows, first, slopes[model], variable, sign, inside)
-                if not len(levels):
-                    known, unknown = 0.0, 0.0
-                    for row in range(n):
-                        factor, exposed = vector_exp(inside[row]), shares[row] * exposures[row]
-                        known += exposed * factor
-                        unknown += exposed * whole[row] / factor
-                    sums[model, step, 0] += known
-                    sums[model, step, 1] += unknown
-                    continue
-                for side in range(2):
-                    level, before, square = levels[model, step, side], buffers[3 + side], 0.0
-                    for row in range(n):
-                        rate = level + (total[row] - inside[row] if side else inside[row])
-                        loss = exposures[row] * vector_exp(rate) - y[row] * rate
-                        square += shares[row] * (loss - before[row]) ** 2
-                        before[row] = loss
-                    sums[model, step, side] += square
-
-
 @jit_in_place
-def _add(
-    rows: _Rows, first: int, slopes: np.ndarray, variable: int, sign: float, sums: np.ndarray
+def _walk(
+    rows: PackedRows,
+    counts: _Counts,
+    parts: Parts,
+    row_losses: np.ndarray,  # (2, rows or 0): at the last step
+    slopes: np.ndarray,  # (models, terms)
+    intercepts: np.ndarray,  # (models,)
+    coalitions: np.ndarray,  # (models, coalitions, variables): their members
+    levels: np.ndarray,  # out, (models, coalitions, 2): the log rate where the known part is 0
+    squares: np.ndarray,  # out with `row_losses`, the same: the mean squared change in those
 ) -> None:
-    """Add one variable's part of the linear predictor to a tile's `sums`, or take it away."""
-    for term in range(rows.starts[variable], rows.starts[variable + 1]):
-        slope, centre = sign * slopes[term], rows.centre[term]
-        for row in range(np.uint64(len(sums))):
-            sums[row] += slope * (rows.x[term, np.uint64(first) + row] - centre)
+    """Fill in each model's levels, for each coalition and for its complement."""
+    for model in range(len(slopes)):
+        start_model(rows, parts, slopes[model])
+        for step in range(coalitions.shape[1]):
+            move_to(rows, parts, coalitions[model, step])
+            for side in range(2):
+                known, unknown, top = (
+                    parts.sides[side],
+                    parts.sides[1 - side],
+                    parts.limits[1 - side, 1],
+                )
+                found = levels[model, step, side:]
+                _mean_exp(unknown, top, counts.time_shares, len(unknown), found)
+                found[0] = level = intercepts[model] + top + np.log(found[0])
+                square, before = 0.0, row_losses[side]
+                for row in range(len(before)):
+                    rate = level + known[row]
+                    loss = counts.exposures[row] * vector_exp(rate) - counts.y[row] * rate
+                    square += counts.shares[row] * (loss - before[row]) ** 2
+                    before[row] = loss
+                squares[model, step, side] = square
+
+
+@emitted
+def _mean_exp(emit: Emitter, x: Array, top: Any, shares: Array, count: Any, found: Array) -> None:
+    """`found[0] = shares @ exp(x − top)`, which is summed in double precision."""
+    builder, (total,) = emit.builder, emit.running(1, found.kind)
+    with emit.loop(0, count, WIDTH) as (row, _):
+        factors = exp(emit, builder.fsub(emit.load(x, row), emit.splat(top)))
+        in_double = builder.fpext(factors, ir.VectorType(found.kind, WIDTH))
+        emit.add_product(total, emit.load(shares, row), in_double)
+    emit.store(emit.folded([total], builder.fadd), found, 0)

@@ -174,10 +174,12 @@ def _values(
     if loss is Loss.SOFTMAX:
         return class_values(rows.summed(), params, tolerance, seed, with_row_sd)
 
+    is_exact = tolerance < 1e-3
+
     def games_on(some: Rows) -> LayOut:
         if loss is Loss.POISSON:
-            return CountGame.of(some.explained, params).with_models
-        return GridGames(some.explained, params, tolerance < 1e-3, some.baseline)
+            return CountGame.of(some.explained, params, is_exact).with_models
+        return GridGames(some.explained, params, is_exact, some.baseline)
 
     rows = rows.summed()
     all_rows = Rows(rows, training or rows) if loss is Loss.PROPORTIONAL_HAZARDS else Rows(rows)

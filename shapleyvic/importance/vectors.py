@@ -90,9 +90,9 @@ class Emitter:
 
     def polynomial(self, coefficients: tuple[float, ...], x: Any) -> Any:
         """With the highest power's coefficient first."""
-        value = same(coefficients[0])
+        value = same(coefficients[0], x.type.element)
         for coefficient in coefficients[1:]:
-            value = self.multiply_add(value, x, same(coefficient))
+            value = self.multiply_add(value, x, same(coefficient, x.type.element))
         return value
 
     def root(self, x: Any) -> Any:
