@@ -43,7 +43,7 @@ def no_better_than_none(result: Findings, labels: Labels = None) -> str | None:
             f"(p = {p_text(p_value)}). {advice}"
         )
     held_out = result.measurement is not None and result.measurement.held_out
-    # A model's values add up to its gain on the explanation rows.
+    # Values add up to the gain over the mean prediction. The gain over no predictors is no larger.
     if held_out and result.values.sum(axis=1).mean() <= 0:
         return (
             "On the held-out rows, these models are on average no better than one without "

@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from shapleyvic.data.columns import TableLike
 from shapleyvic.ensembles.ensemble import Ensemble
 from shapleyvic.families.family import Loss
 from shapleyvic.findings.protocol import HIGH_GVIF
+from shapleyvic.importance.baseline_gap import gap_notes
 from shapleyvic.importance.measuring import Measuring, measure_values
 from shapleyvic.importance.pooling import reference_gvif
 from shapleyvic.importance.result import Result
@@ -28,7 +31,8 @@ class Explain(Measuring, Step):
         has_training_rows = data is not None or regression.data is not None
         if self.method == "published" and regression.outcome.is_graded and has_training_rows:
             result = replace(result, given_gvif=reference_gvif(regression.training(data)[1]))
-        return replace(result, notes=(*previous.notes, *found.notes, *_reading_notes(result)))
+        notes = *found.notes, *_held_out_notes(result), *_reading_notes(result)
+        return replace(result, notes=(*previous.notes, *notes))
 
 
 def recipe_of(result: Result) -> Recipe:
@@ -38,6 +42,19 @@ def recipe_of(result: Result) -> Recipe:
         return recipe
     step = Explain(result.method, measured.tolerance, measured.threshold, measured.seed)
     return recipe.then(step)
+
+
+def _held_out_notes(result: Result) -> list[Note]:
+    regression = result.ensemble.regression
+    if result.rows is None or regression.outcome.time is not None:
+        return []
+    rows, family = regression.encoder.design(result.rows, []), regression.family
+    if regression.outcome.has_classes:
+        leading, slopes = np.split(regression.fit.params, [regression.n_leading])
+        scores = family.probabilities(leading, family.sums(rows.x, slopes))
+    else:
+        scores = regression.predict_with(regression.fit.params[None], rows.x)[:, 0]
+    return gap_notes(family, rows.sample, scores, result.values.sum(axis=1).mean())
 
 
 def _reading_notes(result: Result) -> list[Note]:

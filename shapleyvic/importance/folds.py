@@ -11,6 +11,7 @@ from shapleyvic.data.sample import Sample
 from shapleyvic.ensembles.estimator_set import EstimatorSet, Learned, near_optimal
 from shapleyvic.families import family_of
 from shapleyvic.findings.protocol import Measurement
+from shapleyvic.importance.baseline_gap import gap_notes
 from shapleyvic.importance.conditional import N_DONORS, loss_rises
 from shapleyvic.importance.mixing import MixingModel, Table
 from shapleyvic.importance.result import Result
@@ -130,6 +131,10 @@ def pooled_result(
     mean = np.average(by_row, 0, sample.weights)
     deviations, variances = zip(*(_spread(fold, sample) for fold in folds), strict=True)
     gain = np.average(gains, weights=sample.weights)
+    if len(folds) == 1 and work.follow_up is None:
+        # A supplied model's mean may be far off. That is no variable's doing, nor part of its gain.
+        gain = mean.sum()
+        notes += gap_notes(family_of(recipe.outcome), sample, scores, gain)
     missing = pd.Series([source.missing_share for source in recipe.inputs]).groupby(recipe.owners)
     is_flexible = len(folds) > 1 and (name not in LEARNERS or LEARNERS[name].is_flexible)
     evidence = {
