@@ -82,7 +82,7 @@ def patient_column(frame: pd.DataFrame, predictors: Collection[str] = ()) -> str
         >>> patient_column(pd.DataFrame({"MRN": [71, 71, 85, 85, 93], "sbp": 120}))
         'MRN'
     """
-    columns = [unboxed(series) for _, series in frame.items()]
+    columns = sorted((unboxed(x) for _, x in frame.items()), key=lambda x: name_order(x.name))
     named = [series for series in columns if identifies_patients(series)]
     # Beside an "id", a "case_id" numbers matched sets.
     named = [x for x in named if not _is_vague(words_of(x.name))] or named
@@ -111,7 +111,8 @@ def patient_columns(frame: pd.DataFrame, predictors: Collection[str] = ()) -> tu
     if name is None or not frame.columns.is_unique:
         return () if name is None or (frame.columns == name).sum() > 1 else (name,)
     patients = group_codes(frame, [name])
-    for centre in (str(other) for other in frame.columns if _CENTRE.search(words_of(other))):
+    centres = (str(other) for other in frame.columns if _CENTRE.search(words_of(other)))
+    for centre in sorted(centres, key=name_order):
         pairs = group_codes(frame, [centre, name])
         if pairs.min() < 0 or pairs.max() <= patients.max():
             continue
@@ -150,6 +151,11 @@ def words_of(name: object) -> str:
     """A column's name as words: "PatientID" and "patient.id" are both "patient id"."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)).replace("#", " no")
     return " ".join(re.findall(r"[^\W_]+", spaced)).casefold()
+
+
+def name_order(name: object) -> tuple[int, str]:
+    """Settles ties between columns. The shortest name is first, as a copy's is mostly longer."""
+    return len(str(name)), str(name)
 
 
 def identifies_patients(series: pd.Series) -> bool:

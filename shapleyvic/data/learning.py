@@ -11,6 +11,7 @@ from shapleyvic.data.design import Design
 from shapleyvic.data.encoder import Encoder, share_missing, stack
 from shapleyvic.data.missing import Imputer, learn_imputer, moments
 from shapleyvic.data.outcome import Outcome
+from shapleyvic.data.precedence import term_ranks
 from shapleyvic.data.redundancy import find_combinations
 from shapleyvic.data.sample import Sample
 from shapleyvic.data.schema import Input
@@ -26,8 +27,14 @@ def learn_encoder(
     missing: str,
     weights: str | None,
     notes: list[Note],
+    as_listed: bool = False,
 ) -> tuple[Encoder, Design]:
-    """Build the design, learn to fill it in, and leave out columns that repeat others."""
+    """Build the design, learn to fill it in, and leave out columns that repeat others.
+
+    Of such columns the later go if the blocks are `as_listed` by the user, and first of all any
+    that a block has `dropped` before.
+    """
+    dropped, blocks = [x.dropped for x in blocks], [replace(x, dropped=()) for x in blocks]
     values = {name: column.values for name, column in columns.items()}
     terms, block_of, x = _evaluate(blocks, values, rows, notes)
     owners = [blocks[at].variable for at in block_of]
@@ -38,14 +45,17 @@ def learn_encoder(
     shift = sums / rows.weights.sum()
     covariance = gram / rows.weights.sum() - np.outer(shift, shift)
     centre = imputer.mean + shift * imputer.scale
+    widths = np.bincount(block_of)
+    firsts = np.cumsum([0, *widths[:-1]]).tolist()
 
     # Earlier columns stay: main effects before interactions, then the finer and the fuller.
-    widths = np.bincount(block_of)
-    missing_counts = rows.weights @ absent if absent.any() else 0 * shift
-    order = sorted(
-        range(len(terms)),
-        key=lambda at: (len(blocks[block_of[at]].parts), -widths[block_of[at]], missing_counts[at]),
-    )
+    term_blocks = [blocks[at] for at in block_of]
+    ranks = np.arange(len(terms)) if as_listed else term_ranks(term_blocks, x, absent, covariance)
+    missing_counts = rows.frequencies @ absent if absent.any() else 0 * shift
+    was_dropped = [at - firsts[number] in dropped[number] for at, number in enumerate(block_of)]
+    n_parts = [len(block.parts) for block in term_blocks]
+    keys = np.array([was_dropped, n_parts, -widths[block_of], missing_counts, ranks])
+    order = np.lexsort(keys[::-1]).tolist()
 
     def may_be_rounded(at: int, parent: int) -> bool:
         # Far from zero, as years are, a square or a product is nearly linear and still real.
@@ -55,15 +65,13 @@ def learn_encoder(
         covariance, order, may_be_rounded, lambda at: (x[:, at] - centre[at]) / imputer.scale[at]
     )
     notes += _repeat_notes(repeats, terms, owners)
-    repeats |= {at: [] for at in _orphan_flags([blocks[at] for at in block_of], repeats)}
+    repeats |= {at: [] for at in _orphan_flags(term_blocks, repeats)}
     kept = np.array([at for at in range(len(terms)) if at not in repeats], dtype=int)
     _check_any(len(kept), notes)
     basis = _basis(covariance[np.ix_(kept, kept)], [blocks[at] for at in block_of[kept]])
     blocks = [
         replace(block, dropped=tuple(at - first for at in repeats if block_of[at] == number))
-        for number, (block, first) in enumerate(
-            zip(blocks, np.cumsum([0, *widths[:-1]]).tolist(), strict=True)
-        )
+        for number, (block, first) in enumerate(zip(blocks, firsts, strict=True))
         if number in block_of[kept]
     ]
     sources: dict[str, list[str]] = {}
@@ -164,6 +172,8 @@ def _repeat_notes(repeats: dict[int, list[int]], terms: list[str], owners: list[
         parents = dict.fromkeys(owners[parent] for at in own for parent in repeats[at])
         whole = len(own) == owners.count(variable)
         text = "Left out {name}: it " + ("repeats {parents}." if parents else "is constant.")
+        if whole and len(parents) > 1:
+            text += " To keep it, exclude one of those."
         if list(parents) == [variable]:
             text = "Left out the term {name}: it adds nothing to the other terms of {parents}."
         lost = Names.of([variable] if whole else [terms[at] for at in own])

@@ -7,8 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from shapleyvic.data.blocks import Block, Part
+from shapleyvic.data.identifiers import name_order
 from shapleyvic.data.symmetric import inverse
 from shapleyvic.data.tiles import weighted_gram
+from shapleyvic.parallel import serial_blas
 
 _FILL_SHARE = 0.1
 _FLAG_ROWS = 20
@@ -36,7 +38,8 @@ class Imputer:
         if len(rows):
             z = np.ascontiguousarray((x[rows] - self.mean) / self.scale)
             absent = np.isnan(z)
-            _expect(z, list(_batches(absent)), self.covariance, np.ones(len(z)), rng)
+            with serial_blas():  # or a loaded model's fills would round otherwise than the fit's
+                _expect(z, list(_batches(absent)), self.covariance, np.ones(len(z)), rng)
             x[rows] = np.where(absent, z * self.scale + self.mean, x[rows])
 
 
@@ -167,8 +170,8 @@ def flag_blocks(columns: Mapping[str, np.ndarray], weights: np.ndarray) -> list[
     """One flag for each set of columns whose missing values are many and fall in the same rows."""
     fewest = max(_FLAG_ROWS, _FLAG_SHARE * weights.sum())
     groups: list[tuple[np.ndarray, list[str]]] = []
-    for name, values in columns.items():
-        absent = np.isnan(values)
+    for name in sorted(columns, key=name_order):
+        absent = np.isnan(columns[name])
         if min(weights[absent].sum(), weights[~absent].sum()) < fewest:
             continue
         for first, names in groups:
@@ -177,5 +180,7 @@ def flag_blocks(columns: Mapping[str, np.ndarray], weights: np.ndarray) -> list[
                 break
         else:
             groups.append((absent, [name]))
-    flags = [(f"{', '.join(names)} (missing)", ["missing", *names]) for _, names in groups]
+    place = list(columns).index
+    shared = sorted((sorted(names, key=place) for _, names in groups), key=lambda x: place(x[0]))
+    flags = [(f"{', '.join(names)} (missing)", ["missing", *names]) for names in shared]
     return [Block(name, (Part(name, tree),)) for name, tree in flags]

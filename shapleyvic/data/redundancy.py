@@ -1,6 +1,8 @@
 """Finding columns that repeat what others already say."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -8,46 +10,92 @@ import pandas as pd
 from shapleyvic.compiled import jit
 from shapleyvic.data.columns import Column
 from shapleyvic.data.limits import MAX_LEVELS
+from shapleyvic.data.precedence import by_name, count_values
 
 _MOST_CODES = 12
 _SCREEN_ROWS = 256
 _MOST_LEADS = 20
+_FEWEST_BANDED = 20  # rows outside the largest band; fewer could line up by luck
 _LUCK = np.log(1e-10)  # small enough for a search of a million triples
 # Shares of a column's variance that the others leave unexplained.
 _EXACT = 1e-10
 _ROUNDING = 1e-4
 
 
-def find_functions(columns: Sequence[Column], weights: np.ndarray) -> dict[str, list[str]]:
-    """Map each coded column that one or two others determine to those others.
+def find_functions(
+    columns: Sequence[Column], weights: np.ndarray, as_listed: bool = False
+) -> dict[str, list[str]]:
+    """Map each coded column that others determine, alone or as a pair, to those others.
 
-    The coarser column, or else the later one, is the repeat. Candidates are screened on a few
-    rows and confirmed on all, and a match that a small table could show by luck does not count.
+    The coarser column is the repeat. Of two that say the same, it is the later if they are
+    `as_listed` by the user, and otherwise a number before a factor. Candidates are screened on a
+    few rows and confirmed on all, and a match that a small table could show by luck does not count.
     """
+    place = [column.name for column in columns].index
+    if not as_listed:
+        columns = sorted(columns, key=lambda x: (x.levels is None, by_name(x.name)))
     coded = {column.name: codes for column in columns if (codes := _codes(column)) is not None}
     numbers = {column.name: column.values for column in columns if column.levels is None}
     if not coded:
         return {}
     names, table = list(coded), np.array(list(coded.values()))
+    measurements = {name: values for name, values in numbers.items() if name not in coded}
     shuffled = np.random.default_rng(0).permutation(len(weights))
     alive = np.ones(len(names), dtype=bool)
+    alone: dict[str, list[str]] = {}
     found: dict[str, list[str]] = {}
     sizes = table.max(axis=1)
     for child in sorted(range(len(names)), key=lambda at: (sizes[at], -at)):
         rows = _screening_rows(table[child], shuffled)
         alive[child] = False
         few, others = table.take(rows, axis=1), np.flatnonzero(alive)
-        for first, second in _leads(table, few, child, others, int(sizes.max()) + 1):
-            if _is_beyond_luck(table[first], table[second], table[child], weights):
-                found[names[child]] = [names[at] for at in sorted({first, second})]
-                break
+        leads = _leads(table, few, child, others, int(sizes.max()) + 1)
+        holds = partial(_is_beyond_luck, table, child, weights)
+        parents = [
+            names[first] for first, second in leads if first == second and holds(first, first)
+        ]
+        if factors := [name for name in parents if name not in numbers]:
+            alone[names[child]] = factors[:1]
+        elif parents := parents + _banded(measurements, table[child], rows, weights):
+            alone[names[child]] = parents
+        elif pair := next(([names[a], names[b]] for a, b in leads if holds(a, b)), None):
+            found[names[child]] = pair
         else:
-            rest = {k: v for k, v in numbers.items() if k not in found and k not in coded}
-            if parent := _banded(rest, table[child], rows, weights):
-                found[names[child]] = [parent]
-            else:
-                alive[child] = True
-    return found
+            alive[child] = True
+    # Parents are finer, and so were judged later.
+    origins: dict[str, list[str]] = {}
+    for name, parents in reversed(alone.items()):
+        origins[name] = _origins(parents, origins, numbers)
+    found |= origins
+    return {name: sorted(found[name], key=place) for name in sorted(found, key=place)}
+
+
+def _origins(
+    parents: list[str], origins: dict[str, list[str]], numbers: dict[str, np.ndarray]
+) -> list[str]:
+    """Of columns that each determine another: a factor, or else each measurement once.
+
+    A number that recodes another gives way to that one. Of a measurement's forms, such as age and
+    its square, the fullest and finest stands for all.
+    """
+    roots = [x for name in parents for x in (name in numbers and origins.get(name)) or [name]]
+    if factors := [name for name in roots if name not in numbers]:
+        return factors[:1]
+    if len(distinct := [name for name in numbers if name in roots]) == 1:
+        return distinct
+    distinct.sort(key=lambda x: (np.isnan(numbers[x]).sum(), -count_values(numbers[x])))
+    kept: list[str] = []
+    for name in distinct:
+        if not any(_rank_alike(numbers[name], numbers[other]) for other in kept):
+            kept.append(name)
+    return kept
+
+
+def _rank_alike(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether one number never falls, or never rises, as the other rises."""
+    seen = ~np.isnan(first + second)
+    first, second = first[seen], second[seen]
+    return any((np.diff(x[np.lexsort([x, first])]) >= 0).all() for x in (second, -second))
 
 
 def _codes(column: Column) -> np.ndarray | None:
@@ -131,12 +179,12 @@ def _agree(
 
 
 def _is_beyond_luck(
-    first: np.ndarray, second: np.ndarray, child: np.ndarray, weights: np.ndarray
+    table: np.ndarray, child: int, weights: np.ndarray, first: int, second: int
 ) -> bool:
-    seen = child >= 0
-    first, second, child, weights = first[seen], second[seen], child[seen], weights[seen]
-    cells = first.astype(np.intp) * (MAX_LEVELS + 1) + second
-    log_shares = np.log(np.maximum(np.bincount(child, weights), 1e-300) / weights.sum())
+    seen = table[child] >= 0
+    own, weights = table[child, seen], weights[seen]
+    cells = table[first, seen].astype(np.intp) * (MAX_LEVELS + 1) + table[second, seen]
+    log_shares = np.log(np.maximum(np.bincount(own, weights), 1e-300) / weights.sum())
     sizes = np.bincount(cells, weights)
     luck = np.logaddexp.reduce(np.outer(sizes[sizes > 0], log_shares), axis=1).sum()
     return bool(luck < _LUCK)
@@ -144,16 +192,14 @@ def _is_beyond_luck(
 
 def _banded(
     numbers: dict[str, np.ndarray], child: np.ndarray, rows: np.ndarray, weights: np.ndarray
-) -> str | None:
-    """The number of which the child is a banding, as age group is of age."""
-    if not numbers or child.max() < 1:
-        return None
+) -> list[str]:
+    """The numbers of which the child is a banding, as age group is of age."""
+    counts = np.bincount(child + 1, weights)[1:]
+    if not numbers or counts.sum() - counts.max(initial=0) < _FEWEST_BANDED:
+        return []
     screen = np.array([values[rows] for values in numbers.values()])
-    for name in np.array(list(numbers))[_in_bands(screen, child[rows])]:
-        if _in_bands(numbers[name][None, child >= 0], child[child >= 0])[0]:
-            counts = np.bincount(child + 1, weights)[1:]
-            return str(name) if counts.sum() - counts.max() >= 20 else None
-    return None
+    leads, seen = compress(numbers, _in_bands(screen, child[rows])), child >= 0
+    return [name for name in leads if _in_bands(numbers[name][None, seen], child[seen])[0]]
 
 
 def _in_bands(values: np.ndarray, child: np.ndarray) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Which rows and variables stay, once the columns are read."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -11,17 +10,16 @@ from shapleyvic.data.columns import Column, as_names
 from shapleyvic.data.design import Design
 from shapleyvic.data.doubts import Doubt, leave_out, left_out, tick_boxes
 from shapleyvic.data.encoder import Encoder
-from shapleyvic.data.identifiers import words_of
 from shapleyvic.data.learning import learn_encoder
 from shapleyvic.data.missing import flag_blocks, nearly_empty
 from shapleyvic.data.outcome import Outcome
+from shapleyvic.data.precedence import is_treatment
 from shapleyvic.data.redundancy import find_functions
 from shapleyvic.data.sample import Sample
 from shapleyvic.data.sample_reading import check_outcome_varies, drop_incomplete
 from shapleyvic.errors import DataError, rows_text, unknown_name
 from shapleyvic.notes import Counts, Names, Note
 
-_TREATMENT = re.compile(r"\b(treat\w*|trt|tx|rx|arm|intervention|allocation|placebo)\b")
 _MANY_NUMBERS = 30  # with fewer, a measurement too may never repeat
 
 
@@ -89,10 +87,12 @@ def _specify(asked: Specification) -> tuple[Encoder, Design, list[Note]]:
     leave_out(doubts, rows, notes)
     functions = {}
     if asked.formula is None:
-        functions = find_functions([columns[block.variable] for block in blocks], rows.frequencies)
+        listed = [columns[block.variable] for block in blocks]
+        functions = find_functions(listed, rows.frequencies, not asked.by_default)
     for name, (parent, *others) in list(functions.items()):
-        if asked.by_default and not others:
-            _check_rival(columns[name], columns[parent])
+        for rival in (parent, *others) if asked.by_default else ():
+            if not others or columns[rival].levels is None:
+                _check_rival(columns[name], columns[rival])
         # A factor can say all that its function says. A number, or a pair of columns, cannot.
         if not others and columns[parent].levels is not None:
             notes.append(
@@ -108,7 +108,14 @@ def _specify(asked: Specification) -> tuple[Encoder, Design, list[Note]]:
     groups = {number: [number, *own] for number, own in bands.items()}
     blocks = grouped(_with_levels(blocks, columns) + flags, {**asked.groups, **groups}, columns)
     encoder, design = learn_encoder(
-        blocks, columns, rows, asked.outcome, asked.missing, asked.weights, notes
+        blocks,
+        columns,
+        rows,
+        asked.outcome,
+        asked.missing,
+        asked.weights,
+        notes,
+        not asked.by_default,
     )
     text = (
         "The row of {number} includes {names}, which it determines. Apart, each would hide the "
@@ -144,7 +151,7 @@ def _bands(
     bands: dict[str, list[str]] = {}
     for name, (number, *others) in functions.items() if asked.by_default else ():
         is_free = number in kept and number not in functions and taken.isdisjoint([name, number])
-        if is_free and not others and not _TREATMENT.search(words_of(name)):
+        if is_free and not others and not is_treatment(name):
             bands.setdefault(number, []).append(name)
     return bands
 
@@ -154,7 +161,7 @@ def _check_rival(child: Column, parent: Column) -> None:
     if parent.levels is None:
         is_rival = _numbers_rows(parent.values, child.values)
     else:
-        treatments = [bool(_TREATMENT.search(words_of(x.name))) for x in (child, parent)]
+        treatments = [is_treatment(x.name) for x in (child, parent)]
         is_coarser = len(np.unique(child.values[~np.isnan(child.values)])) < len(parent.levels)
         is_rival = treatments == [True, False] and is_coarser
     if is_rival:

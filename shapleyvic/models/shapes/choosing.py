@@ -139,10 +139,9 @@ def _encode(
     """A column that a new curve makes redundant is left out, and `notes` hear of it."""
     if not blocks:
         raise DataError("No predictor has an effect in the direction that monotone gives it.")
-    whole = [replace(block, dropped=()) for block in by_variable(blocks)]
     made: list[Note] = []
     encoder, design = learn_encoder(
-        whole, columns, design.sample, like.outcome, like.missing, like.weights, made
+        by_variable(blocks), columns, design.sample, like.outcome, like.missing, like.weights, made
     )
     lost = {block.variable for block in blocks} - set(encoder.variables)
     notes += [note for note in made if note.kind == "left out" and lost.intersection(note.columns)]
