@@ -17,6 +17,8 @@ _FLAG_ROWS = 20
 _FLAG_SHARE = 0.01
 _SAME_ROWS = 0.9  # Jaccard index
 _BATCH_CELLS = 2_000_000
+_MOST_STEPS = 200
+_CONVERGED = 3e-4  # the largest change in a covariance of standardised columns
 
 
 @dataclass(frozen=True)
@@ -58,21 +60,51 @@ def learn_imputer(x: np.ndarray, weights: np.ndarray) -> Imputer:
     whole = x.T.compress(~incomplete, axis=1).T if incomplete.any() else x
     whole_sum, whole_gram = moments(whole, weights[~incomplete], mean, scale)
     ones, z = _condensed((x[incomplete] - mean) / scale, weights[incomplete])
-    batches = list(_batches(np.isnan(z)))
-    # Half a row's worth of prior keeps the covariance invertible when columns repeat.
-    prior = np.eye(len(mean)) * 0.5 / total
-    shift, covariance = np.zeros(len(mean)), np.eye(len(mean))
-    for _ in range(200 if batches else 1):
-        offsets = np.outer(ones, shift)
-        z -= offsets
-        uncertainty = _expect(z, batches, covariance, ones**2)
-        z += offsets
-        shift = (whole_sum + ones @ z) / total
-        gram = whole_gram + z.T @ z + uncertainty
-        previous, covariance = covariance, gram / total - np.outer(shift, shift) + prior
-        if np.abs(covariance - previous).max() < 3e-4:
-            break
+    shift, covariance = _by_em(ones, z, whole_sum, whole_gram, total)
     return Imputer(mean + shift * scale, scale, covariance)
+
+
+def _by_em(
+    ones: np.ndarray, z: np.ndarray, whole_sum: np.ndarray, whole_gram: np.ndarray, total: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and covariance, from incomplete rows of `[ones, z]` and the moments of the others.
+
+    Most columns are full. Their moments never change, so each step only regresses the rest on them.
+    """
+    has_gaps = np.isnan(z).any(axis=0)
+    full, gappy = np.flatnonzero(~has_gaps), np.flatnonzero(has_gaps)
+    known, filled = np.ascontiguousarray(z[:, full]), np.ascontiguousarray(z[:, gappy])
+    # Half a row's worth of prior keeps the covariance invertible when columns repeat.
+    prior = np.eye(len(has_gaps)) * 0.5 / total
+
+    def covariances(first: np.ndarray, second: np.ndarray, products: np.ndarray) -> np.ndarray:
+        block = np.ix_(first, second)
+        means = (whole_gram[block] + products) / total
+        return np.asarray(means - np.outer(shift[first], shift[second]) + prior[block])
+
+    shift, covariance = np.zeros(len(has_gaps)), np.eye(len(has_gaps))
+    shift[full] = (whole_sum[full] + ones @ known) / total
+    covariance[np.ix_(full, full)] = among_full = covariances(full, full, known.T @ known)
+    if not len(gappy):
+        return shift, covariance
+    precision = inverse(among_full) if len(full) else among_full
+    batches = list(_batches(np.isnan(filled)))
+    across, within = np.zeros((len(full), len(gappy))), np.eye(len(gappy))
+    for _ in range(_MOST_STEPS):
+        slopes = precision @ across
+        expected = known @ slopes + np.outer(ones, shift[gappy] - shift[full] @ slopes)
+        filled -= expected
+        uncertainty = _expect(filled, batches, within - across.T @ slopes, ones**2)
+        filled += expected
+        shift[gappy] = (whole_sum[gappy] + ones @ filled) / total
+        previous = np.vstack([across, within])
+        across = covariances(full, gappy, known.T @ filled)
+        within = covariances(gappy, gappy, filled.T @ filled + uncertainty)
+        if np.abs(np.vstack([across, within]) - previous).max() < _CONVERGED:
+            break
+    covariance[np.ix_(full, gappy)], covariance[np.ix_(gappy, full)] = across, across.T
+    covariance[np.ix_(gappy, gappy)] = within
+    return shift, covariance
 
 
 def moments(

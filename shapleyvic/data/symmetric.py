@@ -1,7 +1,7 @@
 """Symmetric matrices by Cholesky's factor, which is several times as fast where there is one."""
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotri, dpotrs, dtrtrs
+from scipy.linalg.lapack import dpotrf, dpotri, dpotrs, dpstrf, dtrtrs
 
 _ROUNDING = 1e-12  # of a column's square, left by the columns before it
 _WELL_DETERMINED = 1e-8  # the same, where half the digits are left
@@ -22,10 +22,13 @@ def inverse(gram: np.ndarray) -> np.ndarray:
 
 
 def solution(gram: np.ndarray, vector: np.ndarray) -> np.ndarray:
-    """`G⁻¹v`, without any directions that repeat others."""
-    if (root := _root(gram, _WELL_DETERMINED)) is None:
-        return np.linalg.lstsq(gram, vector)[0]
-    return dpotrs(root, vector)[0]
+    """A solution of `Gb = v`, with 0 for any columns that repeat others."""
+    if (root := _root(gram, _WELL_DETERMINED)) is not None:
+        return dpotrs(root, vector)[0]
+    root, order, rank, _ = dpstrf(gram)
+    kept, found = order[:rank] - 1, np.zeros(len(vector))
+    found[kept] = dpotrs(root[:rank, :rank], vector[kept])[0]
+    return found
 
 
 def squared_distance(gram: np.ndarray, vector: np.ndarray) -> float:

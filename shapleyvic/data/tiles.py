@@ -4,6 +4,7 @@ A copy of a large table costs more than the arithmetic on it, and a run stays in
 """
 
 import numpy as np
+from scipy.linalg.blas import dtrmm
 
 from shapleyvic.compiled import jit_in_place
 
@@ -57,6 +58,13 @@ def multiply_in_place(x: np.ndarray, square: np.ndarray) -> np.ndarray:
     for rows in runs(len(x)):
         x[rows] = (square.T @ x[rows].T).T
     return x
+
+
+def times_lower(x: np.ndarray, lower: np.ndarray) -> np.ndarray:
+    """`x @ lower` for a lower triangular matrix, in half the time. `x` may be overwritten."""
+    if x.flags.f_contiguous:
+        return dtrmm(1.0, lower, x, side=1, lower=True, overwrite_b=True)
+    return dtrmm(1.0, lower, x.T, lower=True, trans_a=True, overwrite_b=True).T
 
 
 @jit_in_place

@@ -11,10 +11,11 @@ from shapleyvic.data.design import Design
 from shapleyvic.data.outcome import Outcome
 from shapleyvic.data.sample import Sample
 from shapleyvic.data.symmetric import inverse, log_determinant
-from shapleyvic.data.tiles import runs, with_intercept
+from shapleyvic.data.tiles import runs
 from shapleyvic.families.events import event_outcome
 from shapleyvic.families.family import Coding, Family, Loss, with_exact_ties
-from shapleyvic.families.likelihood import Likelihood, Penalised
+from shapleyvic.families.generalised_linear import GeneralisedLinear
+from shapleyvic.families.likelihood import Penalised
 
 _FEWEST_TOGETHER = 16  # models whose penalties are sooner found together than one by one
 _MOST_GRAM_CELLS = 8_000_000  # 64 MB, for the models taken together
@@ -75,7 +76,7 @@ def risks_with_mean(linear: np.ndarray, mean: float) -> np.ndarray:
     return expit(linear + brentq(lambda shift: expit(linear + shift).mean() - mean, -40, 40))
 
 
-class LogisticLikelihood(Likelihood):
+class LogisticLikelihood(GeneralisedLinear):
     def null_leading(self) -> np.ndarray:
         return np.array([logit(np.average(self.design.y, weights=self.design.weights))])
 
@@ -96,11 +97,11 @@ class LogisticLikelihood(Likelihood):
     def _score(self, risk: np.ndarray) -> np.ndarray:
         return self.products.totals(self.design.weights * (self.design.y - risk))
 
-    def row_scores(self, params: np.ndarray) -> np.ndarray:
-        return with_intercept(self.design.x, self.design.y - self.risks(params)[0])
+    def residuals(self, params: np.ndarray) -> np.ndarray:
+        return self.design.y - self.risks(params)[0]
 
-    def information_root(self, params: np.ndarray) -> np.ndarray:
-        return with_intercept(self.design.x, np.sqrt(self.risks(params)[1]))
+    def variances(self, params: np.ndarray) -> np.ndarray:
+        return self.risks(params)[1]
 
     def reach(self, covariance: np.ndarray) -> float:
         """The largest standard error of a row's linear predictor (Bach 2010)."""

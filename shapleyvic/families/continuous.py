@@ -1,7 +1,7 @@
 """Linear regression."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,10 +11,10 @@ from shapleyvic.data.design import Design
 from shapleyvic.data.outcome import Outcome
 from shapleyvic.data.sample import Sample
 from shapleyvic.data.symmetric import solution
-from shapleyvic.data.tiles import weighted_gram, with_intercept
+from shapleyvic.data.tiles import weighted_gram
 from shapleyvic.errors import DataError
 from shapleyvic.families.family import Coding, Family, Loss
-from shapleyvic.families.likelihood import Likelihood
+from shapleyvic.families.generalised_linear import GeneralisedLinear
 
 _EXACT = 1e-18  # of the explained sum of squares; only rounding leaves so little
 _SIMULATED_SD = 2.0  # close to the logistic distribution's, so that effects are as hard to find
@@ -69,7 +69,7 @@ class Continuous(Family):
         return {"y": linear + rng.normal(0, _SIMULATED_SD, len(linear))}
 
 
-class LeastSquares(Likelihood):
+class LeastSquares(GeneralisedLinear):
     """The deviance is the residual sum of squares."""
 
     is_quadratic = True
@@ -78,12 +78,24 @@ class LeastSquares(Likelihood):
         return np.array([np.average(self.design.y, weights=self.design.weights)])
 
     @cached_property
+    def _gram(self) -> np.ndarray:
+        return weighted_gram(self.design.x, self.design.weights)
+
+    def borrow(self, other: Self, places: np.ndarray) -> None:
+        x, new = self.design.x, np.flatnonzero(places < 0)
+        known = np.append(0, places + 1)
+        self._gram = other._gram[np.ix_(known, known)]
+        weighted = x.T[new] * self.design.weights
+        products = np.column_stack([weighted.sum(axis=1), weighted @ x])
+        self._gram[new + 1], self._gram[:, new + 1] = products, products.T
+
+    @cached_property
     def _least_squares(self) -> tuple[np.ndarray, np.ndarray, float]:
         """The Gram matrix, an optimum and its deviance. Held-out rows may have many optima."""
         x, weights = self.design.x, self.design.weights
         mean = self.null_leading()[0]
         y = self.design.y - mean
-        gram = weighted_gram(x, weights)
+        gram = self._gram
         best = solution(gram, np.append(0, (weights * y) @ x))
         squares = float(weights @ (y - best[0] - x @ best[1:]) ** 2)
         best[0] += mean
@@ -93,12 +105,11 @@ class LeastSquares(Likelihood):
         gram, best, _ = self._least_squares
         return gram @ (best - params), gram
 
-    def row_scores(self, params: np.ndarray) -> np.ndarray:
-        x = self.design.x
-        return with_intercept(x, self.design.y - params[0] - x @ params[1:])
+    def residuals(self, params: np.ndarray) -> np.ndarray:
+        return self.design.y - params[0] - self.design.x @ params[1:]
 
-    def information_root(self, params: np.ndarray) -> np.ndarray:
-        return with_intercept(self.design.x)
+    def variances(self, params: np.ndarray) -> np.ndarray:
+        return np.ones(len(self.design.y))
 
     def reach(self, covariance: np.ndarray) -> float:
         return 0.0

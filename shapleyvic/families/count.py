@@ -15,9 +15,8 @@ from shapleyvic import metrics
 from shapleyvic.data.design import Design
 from shapleyvic.data.outcome import Outcome
 from shapleyvic.data.sample import Sample
-from shapleyvic.data.tiles import with_intercept
 from shapleyvic.families.family import Coding, Family, Loss, with_exact_ties
-from shapleyvic.families.likelihood import Likelihood
+from shapleyvic.families.generalised_linear import GeneralisedLinear
 from shapleyvic.notes import Names, Note
 
 _SKEWED = 1.0  # the usual mark of a highly skewed distribution (Bulmer 1979)
@@ -99,7 +98,7 @@ def skewed_count_notes(outcome: Outcome, rows: Sample) -> list[Note]:
     return [Note("skewed count", template, name=Names.of(outcome.name))]
 
 
-class PoissonLikelihood(Likelihood):
+class PoissonLikelihood(GeneralisedLinear):
     """The deviance is counted from a perfect fit, as R's is."""
 
     is_quasi = True
@@ -134,11 +133,11 @@ class PoissonLikelihood(Likelihood):
         residual = self.design.weights * (self.design.y - means)
         return np.append(residual.sum(), residual @ self.design.x)
 
-    def row_scores(self, params: np.ndarray) -> np.ndarray:
-        return with_intercept(self.design.x, self.design.y - self.means(params))
+    def residuals(self, params: np.ndarray) -> np.ndarray:
+        return self.design.y - self.means(params)
 
-    def information_root(self, params: np.ndarray) -> np.ndarray:
-        return with_intercept(self.design.x, np.sqrt(self.means(params)))
+    def variances(self, params: np.ndarray) -> np.ndarray:
+        return self.means(params)
 
     def deviances(self, params: np.ndarray) -> np.ndarray:
         constant, totals = self._linear_part

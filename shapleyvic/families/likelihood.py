@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -87,6 +87,9 @@ class Likelihood(ABC):
         Infinite where no bound is known. Selection then fits every candidate.
         """
         return np.inf
+
+    def borrow(self, other: Self, places: np.ndarray) -> None:  # noqa: B027
+        """Spare what work it can, given each column's place in another on the same rows, or −1."""
 
     def penalised(self) -> "Penalised":
         """The likelihood to use where this one has no finite maximum."""

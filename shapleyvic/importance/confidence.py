@@ -11,6 +11,7 @@ from itertools import pairwise
 import numpy as np
 
 from shapleyvic.data.thinning import Thinning
+from shapleyvic.data.tiles import cross_products
 from shapleyvic.families import family_of, likelihood_of
 from shapleyvic.families.family import Loss
 from shapleyvic.importance.measuring import flag_overlap, with_overlap, without_overlap
@@ -55,12 +56,12 @@ def factors_of(path: ScorePath, fitted: np.ndarray, flags: list[str], held_out: 
         measured = likelihood_of(Thinning(likelihood.design, moves).to(_THINNED_ROWS))
     influence = np.zeros((len(measured.design.y), 2 * len(slopes)), order="F")
     on_slopes, on_score = np.hsplit(influence, 2)
-    on_score += path.row_scores(measured) - score / sample.weights.sum()
+    np.subtract(path.row_scores(measured), score / sample.weights.sum(), out=on_score)
     if not held_out:
         to_slopes = np.linalg.pinv(optimum.information, hermitian=True)
-        on_slopes += optimum.row_scores(measured) @ to_slopes
+        np.matmul(to_slopes.T, optimum.row_scores(measured).T, out=on_slopes.T)
     if sample.is_simple:
-        covariance = (influence.T * measured.design.weights) @ influence
+        covariance = cross_products(influence, measured.design.weights)
     else:
         covariance = sample.covariance(influence)
     if held_out:

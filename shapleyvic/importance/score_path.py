@@ -38,7 +38,10 @@ class Profile:
 
     def row_scores(self, rows: Likelihood) -> np.ndarray:
         """(rows, slopes): each row's part of `score`, before its weight."""
-        return rows.row_scores(self.params) @ self.projection
+        scores, n = rows.row_scores(self.params), rows.n_leading
+        # Below the leading terms' rows, the projection is the identity.
+        scores[:, n:] += (self.projection[:n].T @ scores[:, :n].T).T
+        return scores[:, n:]
 
 
 class ScorePath:
@@ -75,7 +78,9 @@ class ScorePath:
     def row_scores(self, rows: Likelihood) -> np.ndarray:
         """(rows, slopes): each row's part of `score`, before its weight."""
         first, second = (each.row_scores(rows) for each in self.profiles)
-        return (first + second) / 2
+        first += second
+        first /= 2
+        return first
 
     def smooth_values(self, params: np.ndarray) -> np.ndarray:
         """(models, variables): the parts of the gain in log loss, for models near the end."""

@@ -7,8 +7,10 @@ time, with one Newton step in place of each refit (Mancl and DeRouen 2001; Bell 
 Arithmetic runs in whitened coordinates, in which the information matrix is the identity.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -17,13 +19,22 @@ from scipy.special import fdtrc
 
 from shapleyvic.data.design import Design
 from shapleyvic.data.sample import Sample
-from shapleyvic.data.tiles import RUN_ROWS, cross_products, multiply_in_place, runs
+from shapleyvic.data.tiles import (
+    RUN_ROWS,
+    cross_products,
+    multiply_in_place,
+    runs,
+    times_lower,
+    with_intercept,
+)
 from shapleyvic.data.units import Units
+from shapleyvic.families.generalised_linear import GeneralisedLinear
 from shapleyvic.families.likelihood import Likelihood
 
 # A unit with this share of the information on an effect leaves no other to compare it with.
 ALONE = 0.99
 _MOST_OVER_USUAL = 3.0  # times the median design effect
+_ORTHONORMAL = 1e-10  # but for rounding
 _FULL_RANK = 1e-8  # with more coefficients than clusters, a sandwich would be singular
 
 
@@ -63,54 +74,156 @@ class Sandwich:
         )
 
 
-class Jackknife:
-    """The sampling error of an optimum, whose covariance in a simple sample is `model_based`."""
+class Jackknife(ABC):
+    """The sampling error of an optimum, whose covariance in a simple sample is `model_based`.
 
-    def __init__(self, likelihood: Likelihood, params: np.ndarray, model_based: np.ndarray) -> None:
-        self._likelihood, self._model_based = likelihood, model_based
-        self._dispersion, units = likelihood.dispersion(params), likelihood.design.sample.units
-        self._root = root = np.linalg.cholesky(model_based / self._dispersion)
-        self._deviations = multiply_in_place(units.deviations(likelihood.row_scores(params)), root)
-        # Each row's part of the information is the square of its row here, or of several in a run.
-        parts = multiply_in_place(likelihood.information_root(params), root)
-        self._parts_a_row = len(parts) // len(units.of_row)
-        of_row, weights = (x.repeat(self._parts_a_row) for x in (units.of_row, units.row_weights))
-        self._units = replace(units, of_row=of_row, row_weights=weights)
-        parts *= np.sqrt(weights)[:, None]
-        to_orthonormal = _inverse_root(cross_products(parts, units.copies[of_row]))
-        self._parts = multiply_in_place(parts, to_orthonormal)
+    That of a `penalised` optimum is no less than its model's. `jackknife_of` chooses the kind.
+    """
 
-    def covariance(self, penalised: bool = False) -> np.ndarray:
+    _units: Units
+
+    def __init__(
+        self, likelihood: Likelihood, params: np.ndarray, model_based: np.ndarray, penalised: bool
+    ) -> None:
+        self._design, self._model_based, self._penalised = likelihood.design, model_based, penalised
+        self._dispersion = likelihood.dispersion(params)
+        self._root = np.linalg.cholesky(model_based / self._dispersion)
+
+    @abstractmethod
+    def _squared_steps(self) -> np.ndarray:
+        """Their sum, as each unit is left out and its stratum's others stand in."""
+
+    @abstractmethod
+    def _spread(self) -> np.ndarray:
+        """The covariance of the score."""
+
+    @abstractmethod
+    def _pulls(self, places: np.ndarray | slice) -> np.ndarray:
+        """(rows, places): each row's part of the information, turned into some parameters."""
+
+    @cached_property
+    def covariance(self) -> np.ndarray:
         """The parameters' covariance under the design."""
-        sample, deviations = self._likelihood.design.sample, self._deviations
-        weights = np.bincount(sample.units.of_row, sample.units.row_weights)
-        if not self._likelihood.n_leading:
-            # A baseline hazard is no parameter, yet it follows each unit as an intercept would.
-            deviations = deviations / np.maximum(1 - weights / sample.weights.sum(), 0.5)[:, None]
-        covariance = _squared_steps(self._units, weights, self._parts, deviations, self._dispersion)
         # Under separation the residuals vanish, and with them the sandwich.
-        least = self._dispersion * (1.0 if penalised else _FULL_RANK)
-        sizes, directions = np.linalg.eigh(covariance)
+        least = self._dispersion * (1.0 if self._penalised else _FULL_RANK)
+        sizes, directions = np.linalg.eigh(self._squared_steps())
         covariance = directions * np.maximum(sizes, least) @ directions.T
         return self._root @ covariance @ self._root.T
 
+    def covariance_of(self, places: np.ndarray) -> np.ndarray:
+        """That of some parameters, by number."""
+        return self.covariance[np.ix_(places, places)]
+
+    def freedom_of(self, places: np.ndarray) -> float:
+        """The degrees of freedom of one variable's parameters."""
+        return self._freedoms(self._pulls(places), [slice(0, len(places))])[0]
+
     def sandwich(self) -> Sandwich:
         """The plain sandwich, and the degrees of freedom."""
-        design, units, root, parts = self._likelihood.design, self._units, self._root, self._parts
-        sample = design.sample
-        if sample.sampling_weights is not None:  # a row adds to the variance by its weight's square
-            parts = parts * np.sqrt(sample.sampling_weights).repeat(self._parts_a_row)[:, None]
-        products = root @ cross_products(parts, units.copies[units.of_row]) @ root.T
-        spans, to_own = _spans(design, len(root)), root.copy()
-        for span in spans:
-            to_own[span] = _inverse_root(products[span, span]) @ root[span]
+        sample, spans = self._design.sample, _spans(self._design, len(self._root))
         most = _most_freedom(sample)
-        freedom = np.full(len(root), most)
-        counts = _effective_units(units, (to_own @ parts.T).T, spans)
-        for span, count in zip(spans, counts, strict=True):
-            freedom[span] *= min(count / sample.n_units, 1)
-        linearised = root @ units.spread(self._deviations) @ root.T
+        freedom = np.full(len(self._root), most)
+        for span, own in zip(spans, self._freedoms(self._pulls(slice(None)), spans), strict=True):
+            freedom[span] = own
+        linearised = self._root @ self._spread() @ self._root.T
         return Sandwich(self._model_based, linearised, freedom, most, sample.n_units)
+
+    def _freedoms(self, pulls: np.ndarray, spans: list[slice]) -> list[float]:
+        sample, units = self._design.sample, self._units
+        if sample.sampling_weights is not None:  # a row adds to the variance by its weight's square
+            pulls *= np.sqrt(sample.sampling_weights).repeat(len(pulls) // len(sample))[:, None]
+        copies = units.copies[units.of_row]
+        for span in spans:
+            own = pulls[:, span]
+            multiply_in_place(own, _inverse_root((own.T * copies) @ own))
+        counts = _effective_units(units, pulls, spans)
+        return [_most_freedom(sample) * min(count / sample.n_units, 1) for count in counts]
+
+
+class UnitJackknife(Jackknife):
+    """For any likelihood, clusters and strata."""
+
+    def __init__(
+        self, likelihood: Likelihood, params: np.ndarray, model_based: np.ndarray, penalised: bool
+    ) -> None:
+        super().__init__(likelihood, params, model_based, penalised)
+        units, self._has_baseline = likelihood.design.sample.units, not likelihood.n_leading
+        self._deviations = times_lower(units.deviations(likelihood.row_scores(params)), self._root)
+        # Each row's part of the information is the square of its row here, or of several in a run.
+        parts = times_lower(likelihood.information_root(params), self._root)
+        parts_a_row = len(parts) // len(units.of_row)
+        of_row, weights = (x.repeat(parts_a_row) for x in (units.of_row, units.row_weights))
+        self._units = replace(units, of_row=of_row, row_weights=weights)
+        parts *= np.sqrt(weights)[:, None]
+        products = cross_products(parts, units.copies[of_row])
+        if np.abs(products - np.eye(len(products))).max() > _ORTHONORMAL:
+            multiply_in_place(parts, _inverse_root(products))
+        self._parts = parts
+
+    def _squared_steps(self) -> np.ndarray:
+        sample, deviations = self._design.sample, self._deviations
+        weights = np.bincount(sample.units.of_row, sample.units.row_weights)
+        if self._has_baseline:
+            # A baseline hazard is no parameter, yet it follows each unit as an intercept would.
+            deviations = deviations / np.maximum(1 - weights / sample.weights.sum(), 0.5)[:, None]
+        return _squared_steps(self._units, weights, self._parts, deviations, self._dispersion)
+
+    def _spread(self) -> np.ndarray:
+        return self._units.spread(self._deviations)
+
+    def _pulls(self, places: np.ndarray | slice) -> np.ndarray:
+        return (self._root[places] @ self._parts.T).T
+
+
+class RowJackknife(Jackknife):
+    """For single rows in one stratum, at the unpenalised optimum of a generalised linear model.
+
+    A row's step is then a multiple of the row itself, as in the covariance known as HC3.
+    """
+
+    def __init__(
+        self, likelihood: GeneralisedLinear, params: np.ndarray, model_based: np.ndarray
+    ) -> None:
+        super().__init__(likelihood, params, model_based, penalised=False)
+        self._units = units = likelihood.design.sample.units
+        self._rows = times_lower(with_intercept(likelihood.design.x), self._root)
+        self._information = units.row_weights * likelihood.variances(params)
+        self._squared_scores = (
+            units.copies * (units.row_weights * likelihood.residuals(params)) ** 2
+        )
+        leverage = self._information * np.einsum("ij,ij->i", self._rows, self._rows)
+        alone = leverage > ALONE
+        self._steps = self._squared_scores / np.where(alone, 1, 1 - leverage) ** 2 / units.inflation
+        # The variance at worst of an effect that one row alone shows, as in `_steps_without`.
+        unseen = self._dispersion * units.row_weights * self._information
+        self._steps[alone] += unseen[alone] / leverage[alone]
+
+    def covariance_of(self, places: np.ndarray) -> np.ndarray:
+        root = self._root[places]
+        steps = cross_products((root @ self._rows.T).T, self._steps)
+        return steps + self._dispersion * _FULL_RANK * root @ root.T
+
+    def _squared_steps(self) -> np.ndarray:
+        return cross_products(self._rows, self._steps)
+
+    def _spread(self) -> np.ndarray:
+        return cross_products(self._rows, self._squared_scores * self._units.inflation)
+
+    def _pulls(self, places: np.ndarray | slice) -> np.ndarray:
+        pulls = self._root[places] @ self._rows.T
+        pulls *= np.sqrt(self._information)
+        return pulls.T
+
+
+def jackknife_of(
+    likelihood: Likelihood, params: np.ndarray, model_based: np.ndarray, penalised: bool
+) -> Jackknife:
+    """The quickest kind that applies."""
+    units = likelihood.design.sample.units
+    has_plain_rows = units.are_rows and len(units.stratum_sizes) == 1
+    if isinstance(likelihood, GeneralisedLinear) and has_plain_rows and not penalised:
+        return RowJackknife(likelihood, params, model_based)
+    return UnitJackknife(likelihood, params, model_based, penalised)
 
 
 def design_based(
@@ -121,8 +234,8 @@ def design_based(
         sample = likelihood.design.sample
         most = _most_freedom(sample)
         return model_based, Sandwich(model_based, model_based, np.empty(0), most, sample.n_units)
-    jackknife = Jackknife(likelihood, params, model_based)
-    return jackknife.covariance(penalised), jackknife.sandwich()
+    jackknife = jackknife_of(likelihood, params, model_based, penalised)
+    return jackknife.covariance, jackknife.sandwich()
 
 
 def design_effects(covariance: np.ndarray, model_based: np.ndarray) -> np.ndarray:
@@ -233,19 +346,22 @@ def _squared_steps(
     first_units = np.append(0, np.cumsum(np.bincount(units.strata)))
     covariance = np.zeros_like(identity)
     for inflation, (first, end) in zip(units.inflation, pairwise(first_units), strict=True):
-        information = identity
+        turn = None  # the only stratum holds all the information, and needs none
         if n_strata > 1:
             own = parts[first_rows[first] : first_rows[end]]
             information = cross_products(own, copies[first:end].repeat(sizes[first:end]))
-        whiten = np.linalg.inv(np.linalg.cholesky(identity + (inflation - 1) * information))
+            root = np.linalg.cholesky(identity + (inflation - 1) * information)
+            turn = np.sqrt(inflation) * np.linalg.inv(root)
         spread = np.zeros_like(identity)
         for run in _runs_of_equals(sizes, first, end, RUN_ROWS):
-            own = parts[first_rows[run.start] : first_rows[run.stop]]
-            own = (np.sqrt(inflation) * whiten @ own.T).T
+            own, scores = parts[first_rows[run.start] : first_rows[run.stop]], deviations[run]
+            if turn is not None:
+                own, scores = (turn @ own.T).T, (turn @ scores.T).T
             blocks = own.reshape(-1, sizes[run.start], len(identity))
-            steps, unseen = _steps_without(blocks, (whiten @ deviations[run].T).T, weights[run])
-            spread += (steps.T * copies[run]) @ steps + dispersion * unseen
-        covariance += inflation * whiten.T @ spread @ whiten
+            steps, unseen = _steps_without(blocks, scores, weights[run])
+            steps *= np.sqrt(copies[run] / inflation)[:, None]
+            spread += steps.T @ steps + dispersion * unseen
+        covariance += spread if turn is None else turn.T @ spread @ turn
     return covariance
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from shapleyvic.data.symmetric import inverse, log_determinant
 from shapleyvic.errors import DataError, listing
 from shapleyvic.families import likelihood_of
 from shapleyvic.families.likelihood import Likelihood, NormalPrior, Penalised
@@ -21,6 +22,7 @@ _LEAN = 1e-10  # in each step: far above the rounding that would otherwise settl
 _MOST_STEPS, _MOST_PENALISED_STEPS = 100, 5000
 _MOST_SADDLES = 20
 _SUSPECT = 1e3  # times a variance at no effect; a finite coefficient's seldom grows so much
+_WELL_CONDITIONED = 1e7  # a sum of inflations of variance, up to which Cholesky's inverse serves
 _UNDETERMINED = 1e11  # an inflation of variance that only rounding keeps finite
 # A precision that moves no finite optimum, and yet stands well clear of the information's rounding.
 FAINT = 1e-8
@@ -134,6 +136,10 @@ def penalised_params(likelihood: Likelihood, start: np.ndarray | None = None) ->
 
 def regular_fit(likelihood: Likelihood, start: np.ndarray | None = None) -> Fit | None:
     """The unpenalised fit of standardised columns; None unless it is finite and unique."""
+    if likelihood.is_quadratic:
+        information = likelihood.derivatives(_null(likelihood))[1]
+        if np.isinf(log_determinant(information)):  # as the fit would find, at many times the cost
+            return None
     found = fit(likelihood, start, penalise=False)
     variances = np.diag(found.covariance)[likelihood.n_leading :] / found.dispersion
     is_unique = (variances * likelihood.design.weights.sum() < _UNDETERMINED).all()
@@ -152,10 +158,10 @@ def fit_under(prior: NormalPrior, start: np.ndarray | None, tolerance: float = _
     params, deviance, _, information = _newton(prior, start, likelihood.dispersion(null), tolerance)
     unit = likelihood.dispersion(params)
     at_null, unpenalised = likelihood.deviances(np.array([null, params]))
-    inverse = np.linalg.inv(information)
+    inverted = np.linalg.inv(information)
     return Fit(
         params,
-        unit * (inverse + inverse.T) / 2,  # rounding can leave either triangle alone indefinite
+        unit * (inverted + inverted.T) / 2,  # rounding can leave either triangle alone indefinite
         deviance,
         likelihood.residual_deviance(params) / unit,
         unit,
@@ -163,7 +169,7 @@ def fit_under(prior: NormalPrior, start: np.ndarray | None, tolerance: float = _
     )
 
 
-def limiting_fit(likelihood: Likelihood, start: np.ndarray) -> Fit:
+def limiting_fit(likelihood: Likelihood, start: np.ndarray | None) -> Fit:
     """The fit that the likelihood tends to, with the variables that only a prior holds back.
 
     Without any prior, the rows that are predicted perfectly drop out of the information. Newton's
@@ -309,7 +315,12 @@ def _invert(information: np.ndarray, likelihood: Likelihood, strict: bool) -> np
     if not len(information):
         return information
     scale = np.sqrt(np.maximum(np.nan_to_num(np.diag(information)), 1e-150))
-    sizes, directions = np.linalg.eigh(np.nan_to_num(information / np.outer(scale, scale)))
+    correlations = np.nan_to_num(information / np.outer(scale, scale))
+    if np.isfinite(log_determinant(correlations)):
+        inflation = inverse(correlations)
+        if 0 < np.trace(inflation) < _WELL_CONDITIONED:
+            return inflation / np.outer(scale, scale)
+    sizes, directions = np.linalg.eigh(correlations)
     if strict and sizes[0] < 1e-13:
         design = likelihood.design
         weak = np.flatnonzero(np.abs(directions[likelihood.n_leading :, 0]) > 0.1)

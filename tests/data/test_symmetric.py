@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from shapleyvic.data.symmetric import inverse, log_determinant, squared_distance
+from shapleyvic.data.symmetric import inverse, log_determinant, solution, squared_distance
 
 
 @pytest.mark.parametrize("size", [1, 5, 80])
@@ -22,6 +22,9 @@ def test_a_column_that_repeats_another_adds_nothing():
     alone = squared_distance(x.T @ x, x[0])
     assert squared_distance(wider.T @ wider, wider[0]) == pytest.approx(alone)
     assert log_determinant(wider.T @ wider) == -np.inf
+    y = np.arange(50.0)
+    fitted = wider @ solution(wider.T @ wider, y @ wider)
+    np.testing.assert_allclose(fitted, x @ np.linalg.lstsq(x, y)[0])
 
 
 def test_a_matrix_without_a_factor_is_still_inverted():

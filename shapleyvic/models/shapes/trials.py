@@ -13,7 +13,7 @@ from shapleyvic.data.symmetric import squared_distance
 from shapleyvic.errors import DataError
 from shapleyvic.families import family_of, likelihood_of
 from shapleyvic.families.likelihood import PRIOR_SD, Likelihood, NormalPrior
-from shapleyvic.models.covariance import Jackknife, design_effects, hotelling
+from shapleyvic.models.covariance import Jackknife, design_effects, hotelling, jackknife_of
 from shapleyvic.models.fitting import FAINT, Fit, fit_under, limiting_fit, regular_fit
 from shapleyvic.models.shapes.allowance import LEVEL
 
@@ -42,9 +42,16 @@ class Trial:
 
     @classmethod
     def of(cls, empty: Design, terms: Terms, start: np.ndarray | None = None) -> "Trial":
-        likelihood = _likelihood(empty, terms)
+        return cls._fitted(empty, terms, _likelihood(empty, terms), start)
+
+    @classmethod
+    def _fitted(
+        cls, empty: Design, terms: Terms, likelihood: Likelihood, start: np.ndarray | None
+    ) -> "Trial":
         if plain := regular_fit(likelihood, start):
             return cls(empty, terms, likelihood, plain)
+        if likelihood.is_quadratic:  # Nothing runs away, so columns repeat others.
+            return cls(empty, terms, likelihood, limiting_fit(likelihood, None))
         trial = cls(empty, terms, likelihood, _restrained_fit(likelihood, start), restrained=True)
         if not trial.limit.separated:  # Columns repeat others, or the start was poor.
             return cls(empty, terms, likelihood, trial.limit)
@@ -111,9 +118,15 @@ class Trial:
     def changed(self, changes: Terms) -> "Trial":
         """The fit with some blocks replaced or added, started from this one."""
         terms, start = self.terms | changes, self._carried(self.fit.params, changes)
-        if not self.restrained:
-            return Trial.of(self.empty, terms, start)
         likelihood = _likelihood(self.empty, terms)
+        was = dict(zip(self.terms, np.cumsum([0, *self.widths.values()]).tolist(), strict=False))
+        places = [
+            [-1] * len(x) if key in changes else range(was[key], was[key] + len(x))
+            for key, x in terms.items()
+        ]
+        likelihood.borrow(self.likelihood, np.concatenate(places))
+        if not self.restrained:
+            return Trial._fitted(self.empty, terms, likelihood, start)
         return Trial(self.empty, terms, likelihood, _restrained_fit(likelihood, start), True)
 
     def _carried(self, params: np.ndarray, changes: Terms) -> np.ndarray:
@@ -167,36 +180,31 @@ class Trial:
         # A design effect only brings the gain closer to 0, which may not change the answer.
         if is_simple or (gain > mark) == (mark < 0):
             return gain > mark
+        places = self.places(keys)
         try:
-            by_design, by_model = self._covariances
+            by_design = self._jackknife.covariance_of(places)
         except DataError:
             return mark < 0
-        block = np.ix_(*[self.places(keys)] * 2)
-        effect = float(design_effects(by_design[block], by_model[block]).mean())
+        effect = float(design_effects(by_design, _block(self.fit, places)).mean())
         return gain / max(1.0, effect) > mark
 
     @cached_property
-    def _covariances(self) -> tuple[np.ndarray, np.ndarray]:
-        """Under the design, and in a simple sample."""
-        return self._jackknife.covariance(penalised=self.restrained), self.fit.covariance
-
-    @cached_property
     def _jackknife(self) -> Jackknife:
-        return Jackknife(self.likelihood, self.fit.params, self.fit.covariance)
-
-    @cached_property
-    def _freedom(self) -> np.ndarray:
-        return self._jackknife.sandwich().freedom
+        return jackknife_of(self.likelihood, self.fit.params, self.fit.covariance, self.restrained)
 
     def is_significant(self, key: Key) -> bool:
         """By Wald's test of a block. An effect that only the prior makes significant is not."""
-        places, covariance, freedom = self.places([key]), self.fit.covariance, None
-        if self.restrained and _wald(self.limit.params, self.limit.covariance, places) >= LEVEL:
+        places = self.places([key])
+        if (
+            self.restrained
+            and _wald(self.limit.params[places], _block(self.limit, places)) >= LEVEL
+        ):
             return False
+        covariance, freedom = _block(self.fit, places), None
         if self.likelihood.needs_sandwich:
-            covariance = self._covariances[0]
-            freedom = max(float(self._freedom[places].min()), len(places))
-        return _wald(self.fit.params, covariance, places, freedom) < LEVEL
+            covariance = self._jackknife.covariance_of(places)
+            freedom = max(self._jackknife.freedom_of(places), len(places))
+        return _wald(self.fit.params[places], covariance, freedom) < LEVEL
 
     def promises(self, keys: Sequence[Key], options: Sequence[Sequence[np.ndarray]]) -> np.ndarray:
         """About how far the deviance would fall with each option's blocks in place of some.
@@ -260,14 +268,15 @@ def best_first(merits: Mapping[Key, float]) -> Iterator[Key]:
         yield keys.pop(at)
 
 
-def _wald(
-    params: np.ndarray, covariance: np.ndarray, places: np.ndarray, freedom: float | None = None
-) -> float:
-    slopes = params[places]
-    statistic = slopes @ np.linalg.lstsq(covariance[np.ix_(places, places)], slopes)[0]
+def _block(fit: Fit, places: np.ndarray) -> np.ndarray:
+    return fit.covariance[np.ix_(places, places)]
+
+
+def _wald(slopes: np.ndarray, covariance: np.ndarray, freedom: float | None = None) -> float:
+    statistic = slopes @ np.linalg.lstsq(covariance, slopes)[0]
     if freedom is None:
-        return float(chdtrc(len(places), statistic))
-    return hotelling(statistic, len(places), freedom)
+        return float(chdtrc(len(slopes), statistic))
+    return hotelling(statistic, len(slopes), freedom)
 
 
 def _restrained_fit(likelihood: Likelihood, start: np.ndarray | None) -> Fit:
