@@ -104,6 +104,13 @@ class Design:
         rows = self.sample.repeats(remedy)
         return self.take(rows, np.ones(len(rows)))
 
+    def arbitrary_slopes(self, rng: np.random.Generator) -> np.ndarray:
+        """A random number for each column, which follows its variable's name and not its place."""
+        terms = [at for name in sorted(self.variables) for at in self.columns_of([name])]
+        slopes = np.empty(len(terms))
+        slopes[terms] = rng.standard_normal(len(terms))
+        return slopes
+
     def in_order_of_content(self) -> "Design":
         """The rows in an order, and their clusters under numbers, that their values alone decide.
 
@@ -112,10 +119,8 @@ class Design:
         about = self.sample.columns()
         del about["positions"]
         groups = [about.pop(name) for name in ("baselines", "strata", "clusters") if name in about]
-        terms = [at for name in sorted(self.variables) for at in self.columns_of([name])]
-        rng, slopes = np.random.default_rng(0), np.empty(len(terms))
-        slopes[terms] = rng.standard_normal(len(terms))
-        key = self.x @ slopes
+        rng = np.random.default_rng(0)
+        key = self.x @ self.arbitrary_slopes(rng)
         for values in about.values():
             key += rng.standard_normal() / (np.abs(values).max() or 1) * values
         for codes in map(_as_first_met, groups):  # a group is known by its rows, not by its code

@@ -220,8 +220,9 @@ def _newton(
     """The optimum, its deviance, the last step and the information there."""
     deviance = float(problem.deviances(params[None])[0])
     step = np.zeros(len(params))
-    is_concave = isinstance(problem, Likelihood) or problem.is_concave
-    lean = 0 if is_concave else _LEAN * preferred_side(len(params))
+    is_concave, lean = True, np.zeros(len(params))
+    if isinstance(problem, Penalised) and not problem.is_concave:
+        is_concave, lean = False, _LEAN * preferred_side(problem)
     secants = Secants()
     sound = None  # the last point whose derivatives were finite
     for _ in range(_MOST_PENALISED_STEPS if isinstance(problem, Penalised) else _MOST_STEPS):

@@ -15,9 +15,10 @@ _LANCZOS_VECTORS = 8
 _TOLERANCE = 0.02  # of the eigenvalue, of which only the side of 1 matters
 
 
-def preferred_side(size: int) -> np.ndarray:
+def preferred_side(problem: Penalised) -> np.ndarray:
     """A fixed direction that shares no symmetry with any table, and so settles every tie."""
-    return np.random.default_rng(0).standard_normal(size)
+    rng, plain = np.random.default_rng(0), problem.plain
+    return np.append(rng.standard_normal(plain.n_leading), plain.design.arbitrary_slopes(rng))
 
 
 def way_off_saddle(problem: Penalised, params: np.ndarray) -> np.ndarray | None:
@@ -38,10 +39,11 @@ def way_off_saddle(problem: Penalised, params: np.ndarray) -> np.ndarray | None:
         change = problem.score(nearby) - score
         return np.asarray(whitened + solve_triangular(root, change, lower=True) / _NUDGE)
 
-    side = root.T @ preferred_side(size)
+    start = preferred_side(problem)
+    side = root.T @ start
     operator = LinearOperator((size, size), flattening, dtype=float)
     # The side alone would all but miss the directions that the rows tell least about.
-    start, count = preferred_side(size), min(size, _LANCZOS_VECTORS)
+    count = min(size, _LANCZOS_VECTORS)
     lacking, found = eigsh(operator, 1, which="LA", v0=start, ncv=count, tol=_TOLERANCE)
     if lacking[0] <= 1:
         return None
