@@ -3,12 +3,21 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from shapleyvic.data.outcome import Outcome
 from shapleyvic.data.sample import Sample
+
+
+class Dummies(NamedTuple):
+    """A factor of three or more levels, from the `first` of its variable's columns."""
+
+    variable: str
+    first: int
+    steps: np.ndarray  # from 0 to 1 in each dummy, in working coordinates
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +35,7 @@ class Design:
     variables: tuple[str, ...]
     starts: np.ndarray
     unfilled: np.ndarray | None = None
+    factors: tuple[Dummies, ...] = ()
 
     @property
     def y(self) -> np.ndarray:
@@ -88,7 +98,14 @@ class Design:
             variables=tuple(self.variables[at] for at in kept),
             starts=np.append(0, np.cumsum(np.diff(self.starts)[kept])),
             unfilled=None,
+            factors=tuple(each for each in self.factors if each.variable in wanted),
         )
+
+    def with_columns(
+        self, x: np.ndarray, variables: Iterable[str], sizes: Iterable[int]
+    ) -> "Design":
+        """The same rows with other variables, each of so many columns."""
+        return Design(x, self.sample, self.outcome, tuple(variables), np.cumsum([0, *sizes]))
 
     def take(self, rows: np.ndarray, frequencies: np.ndarray | None = None) -> "Design":
         """Some rows, by number, with new frequencies if given."""

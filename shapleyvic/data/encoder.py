@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from shapleyvic.data.blocks import Block, Shaping, sources_of
-from shapleyvic.data.design import Design
+from shapleyvic.data.design import Design, Dummies
 from shapleyvic.data.limits import MAX_CELLS, check_size
 from shapleyvic.data.missing import Imputer
 from shapleyvic.data.outcome import Outcome
@@ -188,7 +188,16 @@ class Encoder:
         self._fill(x, incomplete, notes)
         sizes = [self.owners.count(variable) for variable in self.variables]
         starts = np.cumsum([0, *sizes])
-        return Design(self.to_working(x), rows, self.outcome, self.variables, starts, unfilled)
+        about = self.outcome, self.variables, starts
+        return Design(self.to_working(x), rows, *about, unfilled, self._factors)
+
+    @cached_property
+    def _factors(self) -> tuple[Dummies, ...]:
+        return tuple(
+            Dummies(x.variable, span[0] - self.owners.index(x.variable), self.basis[span, span])
+            for x, span in zip(self.blocks, self.spans, strict=True)
+            if len(x.parts) == 1 and x.parts[0].levels and len(span) > 1
+        )
 
     def to_working(self, x: np.ndarray) -> np.ndarray:
         """Turn a filled design into working coordinates, in place."""

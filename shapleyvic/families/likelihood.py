@@ -152,13 +152,26 @@ class NormalPrior(Penalised):
 
 
 class Ridge(NormalPrior):
-    """A weak normal prior, on the effect of a flag or of two SDs of a number."""
+    """A weak normal prior, on two SDs of a number or the difference between any two levels."""
 
     name = "a weak normal prior"
 
     def __init__(self, plain: Likelihood) -> None:
-        x, weights = plain.design.x, plain.design.weights
+        design = plain.design
+        x, weights = design.x, design.weights
         two_valued = ((x == x.min(axis=0)) | (x == x.max(axis=0))).all(axis=0)
         unit = np.where(two_valued, np.ptp(x, axis=0), 2 * np.sqrt(weights @ x**2 / weights.sum()))
-        unit = unit.repeat(plain.design.outcome.n_linear)
-        super().__init__(plain, np.diag((unit / PRIOR_SD) ** 2))
+        precision = np.diag(unit**2)
+        for variable, first, steps in design.factors:
+            own = design.columns_of([variable])[first : first + len(steps)]
+            precision[np.ix_(own, own)] = between_any(len(steps)) * np.outer(steps, steps)
+        by_slope = np.kron(precision, between_any(design.outcome.n_linear))
+        super().__init__(plain, by_slope / PRIOR_SD**2)
+
+
+def between_any(n_contrasts: int) -> np.ndarray:
+    """The precision of contrasts with a reference, if any two levels differ with a variance of 1.
+
+    Under it, it does not matter which level or class is the reference.
+    """
+    return 2 * (np.eye(n_contrasts) - 1 / (n_contrasts + 1))

@@ -95,6 +95,8 @@ def _leaks(design: Design, count: int) -> list[str]:
         design = Thinning(design, np.ones((1, design.n_slopes))).to(_ROWS_FOR_LEAKS)
     share = design.weights / design.weights.sum()
     y = design.y_columns - share @ design.y_columns
+    if design.outcome.is_unordered:  # the reference class can be given away like any other
+        y = np.column_stack([y, y.sum(axis=1)])
     ranked = None if design.time is None else design.time.argsort().argsort() / len(y)
     variance, leaks = share @ y**2, []
     for name, start, stop in zip(design.variables, design.starts, design.starts[1:], strict=False):

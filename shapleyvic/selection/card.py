@@ -185,9 +185,7 @@ def _baseline_of_totals(regression: Regression, design: Design) -> Baseline:
     """Competing events must depend on the total alone too, or it would not settle the risk."""
     size, slopes = design.x.shape[1], regression.fit.params
     x = design.x.sum(axis=1, keepdims=True)
-    found = fit_baseline(
-        replace(design, x=x, variables=("points",), starts=np.arange(2)), slopes[:1]
-    )
+    found = fit_baseline(design.with_columns(x, ["points"], [1]), slopes[:1])
     rivals = tuple(replace(cause, slopes=cause.slopes.repeat(size)) for cause in found.competing)
     return replace(found, event=replace(found.event, slopes=slopes), competing=rivals)
 

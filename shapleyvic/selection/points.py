@@ -207,10 +207,8 @@ def _design(columns: Sequence[Banded], rows: Design) -> tuple[Design, list[np.nd
         np.reshape([terms[k][1] for k in kept if terms[k][0] == at], (-1, len(column.item.bands)))
         for at, column in enumerate(columns)
     ]
-    variables, starts = tuple(c.item.text for c in columns), np.cumsum([0, *map(len, own)])
-    return replace(
-        rows, x=(x[kept] if repeats else x).T, variables=variables, starts=starts, unfilled=None
-    ), own
+    variables = (column.item.text for column in columns)
+    return rows.with_columns((x[kept] if repeats else x).T, variables, map(len, own)), own
 
 
 def _with_points(items: Sequence[Item], effects: Sequence[np.ndarray]) -> list[Item]:

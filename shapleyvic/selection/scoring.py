@@ -71,7 +71,7 @@ class _Candidates:
     def totals(self, items: Sequence[Item]) -> Design:
         """The rows, with their total points as the only variable."""
         points = np.sum([item.evaluate(self.values)[1][0] for item in items], axis=0)
-        return replace(self.rows, x=points[:, None], variables=("points",), starts=np.arange(2))
+        return self.rows.with_columns(points[:, None], ["points"], [1])
 
 
 @dataclass(frozen=True)
@@ -317,5 +317,5 @@ def _as_regression(full: Regression, candidates: _Candidates, items: list[Item])
         weights=full.encoder.weights,
         plan=full.encoder.plan,
     )
-    design = replace(rows, x=points - centre, variables=names, starts=np.arange(size + 1))
+    design = rows.with_columns(points - centre, names, [1] * size)
     return Regression(encoder, line.take(spread), full.n_rows, full.n_events, (), full.data, design)

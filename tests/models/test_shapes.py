@@ -371,7 +371,7 @@ def test_the_sharpest_step_is_the_best_of_all_cuts():
     x, spare, other = rng.normal(size=(3, 120))
     follower = (x > 0.3) + 0.6 * spare
     terms = {("x",): x[None], ("follower",): follower[None], ("other",): other[None]}
-    step, falls = Followers(terms, np.full(120, 1 / 120)).sharpest_step(("x",), x, (-1, 1))
+    step, falls = Followers(terms, np.full(120, 1 / 120), 120).sharpest_step(("x",), x, (-1, 1))
 
     def unexplained(*more):
         return np.linalg.lstsq(np.column_stack([x**0, x, other, *more]), follower)[1][0]
@@ -388,8 +388,8 @@ def test_followers_with_a_block_replaced_are_those_made_afresh():
     }
     share, columns, option = rng.dirichlet(np.ones(60)), *rng.normal(size=(2, 4, 60))
     for key in terms:
-        found = Followers(terms, share).replaced(key, columns).explained(("b",), [option])
-        afresh = Followers(terms | {key: columns}, share).explained(("b",), [option])
+        found = Followers(terms, share, 60).replaced(key, columns).explained(("b",), [option])
+        afresh = Followers(terms | {key: columns}, share, 60).explained(("b",), [option])
         np.testing.assert_allclose(found, afresh, atol=1e-10)
 
 

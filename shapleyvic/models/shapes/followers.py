@@ -8,19 +8,21 @@ from copy import copy
 from itertools import pairwise
 
 import numpy as np
+from scipy.special import chdtri
 
 from shapleyvic.models.shapes.trials import Key, Terms, first_best
 
 _RIDGE = 1e-9  # for columns that repeat others
 _HELD_BY_RIDGE = 0.01  # With this share of its variance from the ridge, a column is such a repeat.
+_BY_CHANCE = 0.001  # how often a block of many columns may seem to follow, as one column does
 
 
 class Followers:
     """How closely each block of a model follows further columns, beyond the other blocks."""
 
-    def __init__(self, terms: Terms, share: np.ndarray) -> None:
-        """`share` is each row's part of the weight."""
-        self.keys, self.share = list(terms), share
+    def __init__(self, terms: Terms, share: np.ndarray, count: int) -> None:
+        """`share` is each row's part of the weight, and `count` that of independent units."""
+        self.keys, self.share, self.count = list(terms), share, count
         self.owners = np.repeat(np.arange(len(terms)), [len(each) for each in terms.values()])
         self.rooted = _unit_length(np.vstack([*terms.values()]), share)
         self.gram = self.rooted @ self.rooted.T + _RIDGE * np.eye(len(self.owners))
@@ -44,22 +46,23 @@ class Followers:
     def explained(self, key: Key, options: list[np.ndarray]) -> np.ndarray:
         """(options, blocks): how far a block's own variance falls with an option in place of `key`.
 
-        It is the log of a ratio of variances, for the block's column that falls most.
+        It is the log of a ratio of variances. A block's falls are summed over uncorrelated
+        directions, so that a factor's reference level has no say.
         """
         own = self.owners == self.keys.index(key)
         linked = self.precision[np.ix_(~own, own)]
         shed = np.linalg.solve(self.precision[np.ix_(own, own)], linked.T)
         without = self.precision[np.ix_(~own, ~own)] - linked @ shed
-        falls = np.zeros((len(options), len(self.keys)))
+        falls, scales = np.zeros((len(options), len(self.keys))), self._scales(~own)
+        without_form = (scales * without).sum(axis=1) - 1
         rooted = np.vstack(options) * np.sqrt(self.share)
         crosses, edges = (self.rooted @ rooted.T)[~own], np.cumsum([0, *map(len, options)])
         for fall, (start, stop) in zip(falls, pairwise(edges), strict=True):
             columns, cross = rooted[start:stop], crosses[:, start:stop]
             slopes = without @ cross
             left = columns @ columns.T - cross.T @ slopes
-            added = slopes @ np.linalg.pinv(left, hermitian=True) * slopes
-            ratios = (np.diag(without) + added.sum(axis=1)) / np.diag(self.precision)[~own]
-            np.maximum.at(fall, self.owners[~own], np.log(np.maximum(ratios, 1)))
+            added = (scales @ slopes @ np.linalg.pinv(left, hermitian=True) * slopes).sum(axis=1)
+            fall[:] = self._falls(~own, without_form + added, max(len(columns) - own.sum(), 1))
         return falls
 
     def sharpest_step(
@@ -87,10 +90,22 @@ class Followers:
         others = has_own_variance & (self.owners != self.keys.index(key))
         if not others.any():
             return np.nan, falls
-        inflation = slopes[others] ** 2 / np.diag(self.precision)[others, None] / left
-        best = first_best(inflation.max(axis=0))
-        np.maximum.at(falls, self.owners[others], np.log1p(inflation[:, best]))
-        return _roundest(lower[cuts[best]], upper[cuts[best]]), falls
+        inflation = self._scales(others) @ slopes[others] * slopes[others] / left
+        by_cut = self._falls(others, inflation, 1)
+        best = first_best(by_cut.max(axis=1))
+        return _roundest(lower[cuts[best]], upper[cuts[best]]), by_cut[best]
+
+    def _scales(self, columns: np.ndarray) -> np.ndarray:
+        """For some columns, each block's covariance given all other columns."""
+        owners = self.owners[columns]
+        return np.linalg.inv(self.precision[np.ix_(columns, columns)] * (owners[:, None] == owners))
+
+    def _falls(self, columns: np.ndarray, inflation: np.ndarray, n_added: int) -> np.ndarray:
+        """Each block's, from some `columns`' parts of it, which run along the first axis."""
+        membership = self.owners[columns, None] == np.arange(len(self.keys))
+        freedom = n_added * membership.sum(axis=0).clip(1)
+        by_chance = (chdtri(freedom, _BY_CHANCE) - chdtri(n_added, _BY_CHANCE)) / self.count
+        return (np.log1p((inflation.T @ membership).clip(0)) - by_chance).clip(0)
 
     def beyond(self, falls: np.ndarray, least: float) -> list[Key]:
         """The blocks whose variance falls by more than some least."""

@@ -1,7 +1,7 @@
 """Fitting and comparing models that differ in a few blocks, through the family's likelihood."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
@@ -12,7 +12,7 @@ from shapleyvic.data.design import Design
 from shapleyvic.data.symmetric import squared_distance
 from shapleyvic.errors import DataError
 from shapleyvic.families import family_of, likelihood_of
-from shapleyvic.families.likelihood import PRIOR_SD, Likelihood, NormalPrior
+from shapleyvic.families.likelihood import PRIOR_SD, Likelihood, NormalPrior, between_any
 from shapleyvic.models.covariance import Jackknife, design_effects, hotelling, jackknife_of
 from shapleyvic.models.fitting import FAINT, Fit, fit_under, limiting_fit, regular_fit
 from shapleyvic.models.shapes.allowance import LEVEL
@@ -290,7 +290,7 @@ def _restrained_fit(likelihood: Likelihood, start: np.ndarray | None) -> Fit:
     owners = np.repeat(np.arange(len(design.variables)), np.diff(design.starts))
     precision = (2 / PRIOR_SD) ** 2 * covariance * (owners[:, None] == owners)
     precision += FAINT * np.eye(len(owners))
-    prior = NormalPrior(likelihood, family_of(design.outcome).for_slopes(precision))
+    prior = NormalPrior(likelihood, np.kron(precision, between_any(design.outcome.n_linear)))
     return fit_under(prior, start)
 
 
@@ -305,5 +305,4 @@ def _likelihood(empty: Design, terms: Terms) -> Likelihood:
 
 def _design(empty: Design, terms: Terms) -> Design:
     x = np.vstack([empty.x.T, *terms.values()]).T
-    starts = np.cumsum([0, *map(len, terms.values())])
-    return replace(empty, x=x, variables=tuple(map(_name, terms)), starts=starts)
+    return empty.with_columns(x, map(_name, terms), map(len, terms.values()))
