@@ -171,7 +171,7 @@ class Sampler:
             )
             if not too_narrow < widest < too_wide:
                 widest = np.sqrt(too_narrow * too_wide)
-            if widest > 1e4 * self.size:
+            if share > _KEPT and widest > 1e4 * self.size:  # it may be kept at any width
                 break
         return float(widest)
 

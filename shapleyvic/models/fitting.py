@@ -94,6 +94,9 @@ def fit(
         likelihood, null if start is None else start, unit
     )
     separated = _running_away(likelihood, step, unit)
+    if not separated and _leading_run_away(likelihood, step):
+        # The slopes have parted a few rows from the rest so far that only an intercept still gains.
+        separated = _running_away(likelihood, params, unit)
     used = None
     if separated and penalise:
         penalised = likelihood.penalised() if penalty is None else penalty(likelihood)
@@ -125,6 +128,12 @@ def best_params(likelihood: Likelihood) -> np.ndarray:
         return fit(likelihood).params
     except DataError:
         return penalised_params(likelihood)
+
+
+def best_params_near(likelihood: Likelihood, optimum: Fit) -> np.ndarray:
+    """The same kind of optimum for the same rows under other weights, without its errors."""
+    problem = objective(likelihood, optimum)
+    return _newton(problem, optimum.params, optimum.dispersion, _NEAR_LIMIT)[0]
 
 
 def penalised_params(likelihood: Likelihood, start: np.ndarray | None = None) -> np.ndarray:
@@ -236,7 +245,8 @@ def _newton(
             params, deviance, information = sound or (params, deviance, information)
             break
         step, sound = proposal, (params, deviance, information)
-        if abs(score @ step) < tolerance * unit:
+        # Huge weights leave the deviance no digit that is as small as the tolerance.
+        if abs(score @ step) < max(tolerance * unit, np.spacing(abs(deviance))):
             return (
                 params + step * (np.abs(step).max(initial=0) < _SETTLED),
                 deviance,
@@ -282,6 +292,11 @@ def _running_away(likelihood: Likelihood, step: np.ndarray, unit: float) -> tupl
     }
     least = max(_RUNNING_AWAY, 0.2 * max(moves.values()))
     return tuple(name for name, move in moves.items() if move > least)
+
+
+def _leading_run_away(likelihood: Likelihood, step: np.ndarray) -> bool:
+    farthest = np.abs(step[: likelihood.n_leading]).max(initial=0)
+    return not likelihood.is_quadratic and farthest > _RUNNING_AWAY
 
 
 def _culprits(likelihood: Likelihood, penalised: np.ndarray, unit: float) -> tuple[str, ...]:
