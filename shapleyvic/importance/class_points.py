@@ -22,6 +22,7 @@ from shapleyvic.importance.walks import Scheme, contributions
 
 # The error has a long tail over models, so the pilot takes many, with few permutations each.
 _MODELS, _PERMUTATIONS, _ROWS = 48, 3, 512
+_MOST_TURNS = 12  # of one model, each on other permutations, where the models are few
 _POOL_ROWS = 16_000  # that the points are made from
 # The sets double from 16 points to 1,024. Each is judged by 4 times as many, and at least 256.
 _MOST_SETS, _FINER, _FINEST_AT_FIRST = 7, 2, 4
@@ -111,10 +112,11 @@ class _Pilot:
         seed: int,
         start: float,
     ) -> None:
-        chosen = trial_models(rows(_POOL_ROWS), exact.slopes, _MODELS, start)
-        tried, shares = (np.resize(each, _MODELS) for each in chosen)
+        count = min(_MODELS, _MOST_TURNS * len(exact.slopes))
+        chosen = trial_models(rows(_POOL_ROWS), exact.slopes, count, start)
+        tried, shares = (np.resize(each, count) for each in chosen)
         self.game = exact.with_models(np.hstack([exact.intercepts, exact.slopes])[tried])
-        self.shares, self._scheme = shares / shares.sum(), Scheme(seed, _MODELS)
+        self.shares, self._scheme = shares / shares.sum(), Scheme(seed, count)
         self._rows, self._sets = rows, sets
         self._played: dict[tuple[int, int], np.ndarray] = {}
 
@@ -122,7 +124,7 @@ class _Pilot:
         """(models, permutations, variables) contributions."""
         if (n_rows, at) not in self._played:
             game = self.game.with_rows(self._rows(n_rows)).with_points(self._sets[at])
-            found = contributions(game, self._scheme, _MODELS, range(_PERMUTATIONS))
+            found = contributions(game, self._scheme, len(self.shares), range(_PERMUTATIONS))
             self._played[n_rows, at] = found[0]
         return self._played[n_rows, at]
 

@@ -15,8 +15,9 @@ from shapleyvic.data.tiles import cross_products
 from shapleyvic.families import family_of, likelihood_of
 from shapleyvic.families.family import Loss
 from shapleyvic.importance.measuring import flag_overlap, with_overlap, without_overlap
-from shapleyvic.importance.quadratic import product_limits
+from shapleyvic.importance.quadratic import product_limits, product_sd
 from shapleyvic.importance.score_path import ScorePath
+from shapleyvic.models.fitting import Fit
 
 # Past the first, a sample of the second size gives an interval's width, to about 1%.
 _MOST_ROWS, _THINNED_ROWS = 100_000, 40_000
@@ -28,6 +29,7 @@ class Factors:
 
     `response` turns slopes into mean scores. It is half the `information` where the deviance is
     quadratic. `fitted` is the covariance that the regression's own tests give the slopes.
+    `gain_variance` is that of all the values' sum.
     """
 
     estimate: np.ndarray
@@ -35,47 +37,52 @@ class Factors:
     response: np.ndarray
     information: np.ndarray
     fitted: np.ndarray
+    gain_variance: float
 
 
-def factors_of(path: ScorePath, fitted: np.ndarray, flags: list[str], held_out: bool) -> Factors:
-    """The factors on the `path` to the optimum, whose covariance is `fitted`."""
-    rows, params = path.likelihood.design, path.params
+def factors_of(path: ScorePath, fit: Fit, flags: list[str], held_out: bool) -> Factors:
+    """The factors on the `path` to the optimum of a `fit`."""
+    rows, params, n = path.likelihood.design, path.params, path.likelihood.n_leading
+    covariances = [fit.covariance, fit.inverse_information / fit.dispersion]
     if (overlap := flag_overlap(rows, flags)) is not None:
         rows, overlap = without_overlap(overlap, rows), family_of(rows.outcome).for_slopes(overlap)
         params = with_overlap(overlap, params[None])[0]
-        fitted = with_overlap(overlap, with_overlap(overlap, fitted).T)
+        covariances = [with_overlap(overlap, with_overlap(overlap, x).T) for x in covariances]
         path = ScorePath(likelihood_of(rows), params)
-    likelihood, optimum, score, response = path.likelihood, path.end, path.score, path.response
-    n, sample = likelihood.n_leading, likelihood.design.sample
-    slopes, fitted = params[n:], fitted[n:, n:]
+    likelihood, optimum, sample, slopes = path.likelihood, path.end, rows.sample, params[n:]
+    fitted, to_slopes = (each[n:, n:] for each in covariances)
+    # A score is half a deviance's slope, as log loss is half a deviance and squared error a whole.
+    unit = (2 if family_of(rows.outcome).loss is Loss.SQUARED_ERROR else 1) / sample.weights.sum()
+    score, response = unit * path.score, unit * path.response
 
-    # A row moves the slopes, and the score directly; higher slopes then leave less of the score.
     measured = likelihood
     if sample.is_simple and len(sample) > _MOST_ROWS:
         moves = np.sqrt(np.diag(fitted))[None]
         measured = likelihood_of(Thinning(likelihood.design, moves).to(_THINNED_ROWS))
-    influence = np.zeros((len(measured.design.y), 2 * len(slopes)), order="F")
-    on_slopes, on_score = np.hsplit(influence, 2)
-    np.subtract(path.row_scores(measured), score / sample.weights.sum(), out=on_score)
+    influence = np.zeros((len(measured.design.y), 2 * len(slopes) + 1), order="F")
+    on_score = unit * path.row_scores(measured) - score / sample.weights.sum()
+    # A row moves the slopes too, and higher slopes leave less of the score. That is worked out row
+    # by row, since in a covariance the huge errors of near repeats would leave it no digits.
+    through = np.hstack([np.eye(len(slopes)), -response.T])
     if not held_out:
-        to_slopes = np.linalg.pinv(optimum.information, hermitian=True)
-        np.matmul(to_slopes.T, optimum.row_scores(measured).T, out=on_slopes.T)
+        if not fit.penalty:  # A penalty holds back slopes of which the rows alone say nothing.
+            to_slopes = np.linalg.pinv(optimum.information, hermitian=True)
+        np.matmul((to_slopes @ through).T, optimum.row_scores(measured).T, out=influence.T[:-1])
+    influence[:, len(slopes) : -1] += on_score
+    influence[:, -1] = on_score @ slopes
     if sample.is_simple:
-        covariance = cross_products(influence, measured.design.weights)
+        joint = cross_products(influence, measured.design.weights)
     else:
-        covariance = sample.covariance(influence)
+        joint = sample.covariance(influence)
     if held_out:
-        covariance[: len(slopes), : len(slopes)] = fitted
+        variances, axes = np.linalg.eigh(fitted)
+        root = (axes * np.sqrt(variances.clip(0))).T @ through
+        joint[:-1, :-1] += root.T @ root
     else:
         # Residuals are smaller than errors, by the share of the rows that the fit has used up.
-        covariance /= 1 - min(len(params) / sample.n_rows, 0.9)
-    # A score is half a deviance's slope, as log loss is half a deviance and squared error a whole.
-    unit = (2 if family_of(rows.outcome).loss is Loss.SQUARED_ERROR else 1) / sample.weights.sum()
-    same = np.eye(len(slopes))
-    through = np.block([[same, 0 * same], [-unit * response, unit * same]])
-    estimate = np.append(slopes, unit * score)
-    covariance = through @ covariance @ through.T
-    return Factors(estimate, covariance, unit * response, unit * optimum.information, fitted)
+        joint /= 1 - min(len(params) / sample.n_rows, 0.9)
+    estimate, information = np.append(slopes, score), unit * optimum.information
+    return Factors(estimate, joint[:-1, :-1], response, information, fitted, joint[-1, -1])
 
 
 def pool_factors(imputations: Sequence[Factors]) -> Factors:
@@ -110,15 +117,18 @@ def with_baseline_gain(factors: Factors, values: np.ndarray) -> Factors:
     )
 
 
-def confidence_limits(
+def distances_and_spreads(
     factors: Factors,
     starts: np.ndarray,
     values: np.ndarray,
     noise: np.ndarray,
     critical: np.ndarray,
-) -> np.ndarray:
-    """(variables, 2) limits, about the best model's `values` and their Monte Carlo variances."""
-    limits = np.empty((len(values), 2))
+) -> tuple[np.ndarray, np.ndarray]:
+    """How far the (variables, 2) limits lie from the best model's `values`, and the values' SDs.
+
+    `noise` is their Monte Carlo variance. The SDs count only what the rows themselves show.
+    """
+    distances, spreads = np.empty((len(values), 2)), np.empty(len(values))
     for at, ends in enumerate(pairwise(starts)):
         span = np.arange(*ends)
         both = np.append(span, span + starts[-1])
@@ -127,9 +137,10 @@ def confidence_limits(
         direction = np.linalg.solve(factors.fitted[np.ix_(span, span)], slopes)
         if length := slopes @ direction:
             score = score + direction * (values[at] - slopes @ score) / length
-        covariance = factors.covariance[np.ix_(both, both)] + _unseen(factors, span)
-        limits[at] = product_limits(slopes, score, covariance, noise[at], critical[at])
-    return values[:, None] + limits
+        seen = factors.covariance[np.ix_(both, both)]
+        covariance, spreads[at] = seen + _unseen(factors, span), product_sd(slopes, score, seen)
+        distances[at] = product_limits(slopes, score, covariance, noise[at], critical[at])
+    return distances, spreads
 
 
 def _unseen(factors: Factors, span: np.ndarray) -> np.ndarray:
@@ -146,6 +157,8 @@ def _unseen(factors: Factors, span: np.ndarray) -> np.ndarray:
     moves = np.linalg.solve(factors.fitted[block], factors.fitted[span]).T
     response, information = factors.response[span] @ moves, factors.information[span] @ moves
     # Towards separation the deviance flattens, and a slope's error hardly moves the value.
-    steep, flat = 2 * slopes @ response @ slopes, slopes @ information @ slopes
-    both = np.vstack([shortfall, response @ shortfall]) * (flat / steep if 0 <= flat < steep else 1)
+    along = np.column_stack([slopes, shortfall])
+    steep, flat = ((along * (each @ along)).sum(axis=0) for each in (2 * response, information))
+    flatness = np.divide(flat, steep, np.ones(len(flat)), where=(flat >= 0) & (flat < steep))
+    both = np.vstack([shortfall, response @ shortfall]) * np.minimum(flatness[0], flatness[1:])
     return both @ both.T

@@ -15,12 +15,13 @@ from shapleyvic.findings.protocol import ALPHA
 from shapleyvic.findings.verdicts import shares
 from shapleyvic.importance.confidence import (
     Factors,
-    confidence_limits,
+    distances_and_spreads,
     factors_of,
     pool_factors,
     with_baseline_gain,
 )
 from shapleyvic.importance.measuring import model_values
+from shapleyvic.importance.refits import needs_refits, width_ratios
 from shapleyvic.importance.result import Result
 from shapleyvic.importance.score_path import ScorePath
 from shapleyvic.importance.unique import gain_and_rises
@@ -81,7 +82,7 @@ def _parts_of_gain(path: ScorePath, penalised: bool) -> tuple[float, np.ndarray,
 
 def _factors(ensemble: Ensemble, path: ScorePath, held_out: bool) -> Factors:
     regression = ensemble.regression
-    return factors_of(path, regression.fit.covariance, regression.encoder.flags, held_out)
+    return factors_of(path, regression.fit, regression.encoder.flags, held_out)
 
 
 def _limits(result: Result, rows: Design, training: Design | None, factors: Factors) -> np.ndarray:
@@ -95,7 +96,12 @@ def _limits(result: Result, rows: Design, training: Design | None, factors: Fact
     critical = stdtrit(freedom.clip(max=rows.sample.freedom).clip(min=1), 1 - ALPHA / 2)
     if rows.time is not None and result.rows is None:
         factors = with_baseline_gain(factors, values)
-    limits = confidence_limits(factors, rows.slope_starts, values, noise, critical)
+    distances, spreads = distances_and_spreads(factors, rows.slope_starts, values, noise, critical)
+    errors = np.ptp(distances, axis=1) / 2 / critical
+    if training is not None and needs_refits(factors, rows, values, errors):
+        held_out = None if result.rows is None else rows
+        distances *= width_ratios(optimum, training, held_out, spreads, measured.seed)[:, None]
+    limits = values[:, None] + distances
     # A variable without an effect has no value. So 0 stays inside unless the variable's test, which
     # allows for the choice of its shape, rules it out.
     in_doubt = (regression.p_values()[list(rows.variables)] >= ALPHA).to_numpy()

@@ -104,9 +104,12 @@ def fit_values(
     inverse = solve_triangular(root, np.eye(len(root)), lower=True, check_finite=False)
     axes = dtrmm(1.0, inverse, terms.T, lower=True, overwrite_b=True).T  # terms @ inverse.T
     along_axes, to_values = worths @ axes, inverse @ their_values
+    residuals = worths - along_axes @ axes.T
+    # One step of refinement wins back the digits that the normal equations lose.
+    along_axes += residuals @ axes - (along_axes @ inverse * ridge) @ inverse.T
     # The jackknife: each residual as it would be, had the fit not seen its coalition.
     leverages = np.einsum("ct,ct->c", axes, axes)
-    residuals = (worths - along_axes @ axes.T) / (1 - leverages).clip(1e-10)
+    residuals /= (1 - leverages).clip(1e-10)
     evened = members[:, noisiest_first(noise)[:_EVENED]]
     residuals, influences = residuals * np.sqrt(unseen), axes @ to_values
     variances, likeness = _scatter(residuals, influences, evened), _likeness(residuals, influences)

@@ -40,6 +40,14 @@ def product_limits(
     return np.array([min(lower, critical**2 * falling), max(upper, critical**2 * rising)])
 
 
+def product_sd(first: np.ndarray, second: np.ndarray, covariance: np.ndarray) -> float:
+    """The SD of `first @ second`, with their `covariance` as above."""
+    gradient, crossed = np.append(second, first), np.roll(covariance, len(first), axis=0)
+    return float(
+        np.sqrt(max(gradient @ covariance @ gradient + (crossed * crossed.T).sum() / 2, 0))
+    )
+
+
 def _canonical(
     first: np.ndarray, second: np.ndarray, covariance: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -1,0 +1,95 @@
+"""A check on the width of confidence intervals, by fitting and explaining reweighted rows.
+
+Where large effects cancel, or nearly separate the outcome, the smooth stand-in for a value
+(`score_path.py`) can vary ten times as much as the value or, for a count, a third as much. The
+Bayesian bootstrap (Rubin 1981) shows that. It drops no row, so every level can still be fitted.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from shapleyvic import parallel
+from shapleyvic.data.design import Design
+from shapleyvic.data.thinning import Thinning
+from shapleyvic.ensembles.ensemble import Ensemble
+from shapleyvic.families import family_of, likelihood_of
+from shapleyvic.families.family import Loss
+from shapleyvic.importance.confidence import Factors
+from shapleyvic.importance.measuring import model_values
+from shapleyvic.importance.precision import Values
+from shapleyvic.models.fitting import best_params_near
+
+# The signs of a poor stand-in: its distance from the values, as a share of the largest, or an error
+# so many times that of their sum. Being too narrow is worse, so a count is checked sooner.
+_FAR, _FAR_FOR_COUNTS, _UNSURE = 0.35, 0.04, 3.0
+_REFITS = 24  # they give an SD to within 15%
+_BY_CHANCE = 1.2  # a spread that is no more times the stand-in's changes nothing
+_MARGIN = 1.5  # refits know only this table's effects, so they narrow an interval with caution
+_TOLERANCE = 0.02  # all take the same coalitions, so most of their error is the same
+_MOST_ROWS, _THINNED_ROWS = 10_000, 5000
+_SEED_KEY = 11  # sets the weights apart from the other random numbers of the same seed
+
+
+@dataclass(frozen=True, eq=False)
+class _Job:
+    optimum: Ensemble
+    training: Design
+    held_out: Design | None
+    seed: int
+
+
+def needs_refits(factors: Factors, rows: Design, values: np.ndarray, errors: np.ndarray) -> bool:
+    """Whether the best model's `values`, with these standard `errors`, have a poor stand-in."""
+    if (loss := family_of(rows.outcome).loss) is Loss.SQUARED_ERROR:  # It is the value itself.
+        return False
+    smooth = np.add.reduceat(np.multiply(*np.split(factors.estimate, 2)), rows.slope_starts[:-1])
+    far = (_FAR_FOR_COUNTS if loss is Loss.POISSON else _FAR) * np.abs(values).max()
+    is_unsure = errors.max() > _UNSURE * np.sqrt(factors.gain_variance)
+    return bool(is_unsure or np.abs(smooth - values).max() > far)
+
+
+def width_ratios(
+    optimum: Ensemble, training: Design, held_out: Design | None, spreads: np.ndarray, seed: int
+) -> np.ndarray:
+    """How many times as wide each interval must be, whose stand-in has one of these `spreads`.
+
+    The `optimum`'s models are all the best one.
+    """
+    slopes = optimum.params[:1, -training.n_slopes :]
+    rows = _few(training, slopes), held_out and _few(held_out, slopes)
+    job = _Job(replace(optimum, imputers=()), *rows, seed)
+    found = parallel.run(_refitted_values, range(_REFITS), job, local=True)
+    variances = np.vstack([each.values for each in found]).var(axis=0, ddof=1)
+    noise = np.vstack([each.variances for each in found]).mean(axis=0)
+    sds = np.sqrt([(variances - noise).clip(0), variances])
+    least, most = np.divide(sds, spreads, np.ones(sds.shape), where=spreads > 0)
+    return np.where(least > _BY_CHANCE, least, np.minimum(_MARGIN * most, 1))
+
+
+def _few(rows: Design, slopes: np.ndarray) -> Design:
+    """In an order that the table's has no say in. A thinned row counts as so many patients."""
+    rows = rows.collapse()
+    if rows.sample.is_simple and len(rows.y) > _MOST_ROWS:
+        rows = Thinning(rows, slopes).to(_THINNED_ROWS)
+        sample = replace(rows.sample, frequencies=rows.weights, sampling_weights=None)
+        rows = replace(rows, sample=sample)
+    return rows.in_order_of_content()
+
+
+def _refitted_values(job: _Job, number: int) -> Values:
+    rng = np.random.default_rng([job.seed, _SEED_KEY, number])
+    training = _reweighted(job.training, rng)
+    rows = _reweighted(job.held_out, rng) if job.held_out else training
+    params = best_params_near(likelihood_of(training), job.optimum.regression.fit)
+    refitted = replace(job.optimum, params=params[None])
+    return model_values(refitted, rows, training, _TOLERANCE, job.seed, False)
+
+
+def _reweighted(rows: Design, rng: np.random.Generator) -> Design:
+    """Each patient, or each cluster, gets a weight with a mean and a variance of 1."""
+    units = rows.sample.units
+    factors = (rng.gamma(units.copies) / units.copies)[units.of_row]
+    weights = factors * rows.weights / rows.sample.frequencies
+    sample = replace(rows.sample, sampling_weights=weights, clusters=None, strata=None)
+    return replace(rows, sample=sample)
