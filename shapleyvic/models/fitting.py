@@ -15,6 +15,7 @@ from shapleyvic.models.secants import Secants
 _CONVERGED = 1e-10  # the fall in deviance that the next step promises
 _NEAR_LIMIT = 1e-4  # the same, for a deviance that is only compared with a shape's price
 _CLOSE = 1e-3  # the same, from where a longer step will hardly lead to another maximum
+_ROUGH = 0.01  # the same, a tenth of a standard error, for a refit that only shows a spread
 _RUNNING_AWAY = 0.05  # a last step that still moves some linear predictor this far
 _ROUNDING = 1e-12  # of a deviance
 _SETTLED = 1e-3  # a last step this short is that of a finite optimum
@@ -133,7 +134,7 @@ def best_params(likelihood: Likelihood) -> np.ndarray:
 def best_params_near(likelihood: Likelihood, optimum: Fit) -> np.ndarray:
     """The same kind of optimum for the same rows under other weights, without its errors."""
     problem = objective(likelihood, optimum)
-    return _newton(problem, optimum.params, optimum.dispersion, _NEAR_LIMIT)[0]
+    return _newton(problem, optimum.params, optimum.dispersion, _ROUGH)[0]
 
 
 def penalised_params(likelihood: Likelihood, start: np.ndarray | None = None) -> np.ndarray:
