@@ -27,7 +27,10 @@ from shapleyvic.importance.score_path import ScorePath
 from shapleyvic.importance.unique import gain_and_rises
 from shapleyvic.models.fitting import fit
 from shapleyvic.models.imputation import completed
-from shapleyvic.parallel import serial_blas
+from shapleyvic.notes import Note
+from shapleyvic.parallel import part, serial_blas
+
+_OPTIMUM_PART = 0.2  # of the progress bar that is left; refits may need the rest
 
 
 @serial_blas()
@@ -39,11 +42,12 @@ def with_evidence(result: Result, data: TableLike | None, confidence: bool) -> R
     """
     ensemble, regression = result.ensemble, result.ensemble.regression
     evidence, training = pd.DataFrame(index=result.values.columns), None
-    parts, factors = [], []
+    parts, factors, optima, notes = [], [], [], list[Note]()
     if data is not None or regression.data is not None:
         training = regression.training(data)[1]
         for path in _paths(ensemble, training, held_out=False):
             parts.append(_parts_of_gain(path, bool(regression.fit.penalty)))
+            optima.append(path.params)
             if confidence and result.rows is None:
                 factors.append(_factors(ensemble, path, held_out=False))
         total, rises, gains = map(sum, zip(*parts, strict=True))
@@ -56,7 +60,9 @@ def with_evidence(result: Result, data: TableLike | None, confidence: bool) -> R
             paths = _paths(ensemble, rows, held_out=True)
             factors = [_factors(ensemble, path, held_out=True) for path in paths]
         assert rows is not None
-        evidence[["ci_lower", "ci_upper"]] = _limits(result, rows, training, pool_factors(factors))
+        limits = _limits(result, rows, training, optima, pool_factors(factors), notes)
+        evidence[["ci_lower", "ci_upper"]] = limits
+    result = replace(result, notes=(*result.notes, *notes))
     return replace(result, evidence=evidence if len(evidence.columns) else None)
 
 
@@ -85,12 +91,21 @@ def _factors(ensemble: Ensemble, path: ScorePath, held_out: bool) -> Factors:
     return factors_of(path, regression.fit, regression.encoder.flags, held_out)
 
 
-def _limits(result: Result, rows: Design, training: Design | None, factors: Factors) -> np.ndarray:
+def _limits(
+    result: Result,
+    rows: Design,
+    training: Design | None,
+    optima: list[np.ndarray],
+    factors: Factors,
+    notes: list[Note],
+) -> np.ndarray:
+    """(variables, 2). `optima` are the parameters that fit `training`, or each imputation of it."""
     ensemble, measured, regression = result.ensemble, result.measurement, result.ensemble.regression
     assert measured is not None
     copies = np.tile(regression.fit.params, (len(ensemble.imputers) or 1, 1))
     optimum = replace(ensemble, params=copies)
-    found = model_values(optimum, rows, training, measured.tolerance, measured.seed, False)
+    with part(_OPTIMUM_PART):
+        found = model_values(optimum, rows, training, measured.tolerance, measured.seed, False)
     values, noise = found.values.mean(axis=0), found.variances.mean(axis=0) / len(copies)
     freedom = regression.freedom[regression.n_leading + rows.slope_starts[:-1]]
     critical = stdtrit(freedom.clip(max=rows.sample.freedom).clip(min=1), 1 - ALPHA / 2)
@@ -98,9 +113,17 @@ def _limits(result: Result, rows: Design, training: Design | None, factors: Fact
         factors = with_baseline_gain(factors, values)
     distances, spreads = distances_and_spreads(factors, rows.slope_starts, values, noise, critical)
     errors = np.ptp(distances, axis=1) / 2 / critical
-    if training is not None and needs_refits(factors, rows, values, errors):
-        held_out = None if result.rows is None else rows
-        distances *= width_ratios(optimum, training, held_out, spreads, measured.seed)[:, None]
+    if needs_refits(factors, rows, values, errors):
+        if training is None:
+            text = (
+                "The confidence intervals may be several times too wide or too narrow, as where "
+                "large effects cancel. Checking them needs the training rows."
+            )
+            notes.append(Note("unchecked_intervals", text))
+        else:
+            fitted = replace(ensemble, params=np.broadcast_to(optima, copies.shape).copy())
+            held_out = None if result.rows is None else rows
+            distances *= width_ratios(fitted, training, held_out, spreads, measured.seed)[:, None]
     limits = values[:, None] + distances
     # A variable without an effect has no value. So 0 stays inside unless the variable's test, which
     # allows for the choice of its shape, rules it out.

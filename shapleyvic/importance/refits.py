@@ -17,8 +17,9 @@ from shapleyvic.families import family_of, likelihood_of
 from shapleyvic.families.family import Loss
 from shapleyvic.importance.confidence import Factors
 from shapleyvic.importance.measuring import model_values
-from shapleyvic.importance.precision import Values
+from shapleyvic.importance.precision import DEFAULT_TOLERANCE, Values
 from shapleyvic.models.fitting import best_params_near
+from shapleyvic.models.imputation import completed
 
 # The signs of a poor stand-in: its distance from the values, as a share of the largest, or an error
 # so many times that of their sum. Being too narrow is worse, so a count is checked sooner.
@@ -50,26 +51,41 @@ def needs_refits(factors: Factors, rows: Design, values: np.ndarray, errors: np.
 
 
 def width_ratios(
-    optimum: Ensemble, training: Design, held_out: Design | None, spreads: np.ndarray, seed: int
+    optima: Ensemble, training: Design, held_out: Design | None, spreads: np.ndarray, seed: int
 ) -> np.ndarray:
     """How many times as wide each interval must be, whose stand-in has one of these `spreads`.
 
-    The `optimum`'s models are all the best one.
+    `optima` has the best model, or that of each imputation.
     """
-    slopes = optimum.params[:1, -training.n_slopes :]
-    rows = _few(training, slopes), held_out and _few(held_out, slopes)
-    job = _Job(replace(optimum, imputers=()), *rows, seed)
-    found = parallel.run(_refitted_values, range(_REFITS), job, local=True)
+    job = _Job(
+        replace(optima, imputers=()),
+        _few(training, optima),
+        held_out and _few(held_out, optima),
+        seed,
+    )
+    with parallel.part(1 / 2 if optima.imputers else 1):
+        parallel.expect(_REFITS)
+        label = "Checking the intervals"
+        found = parallel.run(_refitted_values, range(_REFITS), job, label, local=True, work=_REFITS)
     variances = np.vstack([each.values for each in found]).var(axis=0, ddof=1)
     noise = np.vstack([each.variances for each in found]).mean(axis=0)
+    if optima.imputers:  # Rubin's rules: the refits show only the variance within an imputation.
+        each = model_values(optima, held_out or training, training, DEFAULT_TOLERANCE, seed, False)
+        inflation = 1 + 1 / len(optima.imputers)
+        variances += inflation * each.values.var(axis=0, ddof=1)
+        noise += inflation * each.variances.mean(axis=0)
     sds = np.sqrt([(variances - noise).clip(0), variances])
     least, most = np.divide(sds, spreads, np.ones(sds.shape), where=spreads > 0)
     return np.where(least > _BY_CHANCE, least, np.minimum(_MARGIN * most, 1))
 
 
-def _few(rows: Design, slopes: np.ndarray) -> Design:
+def _few(rows: Design, optima: Ensemble) -> Design:
     """In an order that the table's has no say in. A thinned row counts as so many patients."""
-    rows = rows.collapse()
+    if optima.imputers and rows.unfilled is not None:
+        rows = next(
+            completed(optima.regression.encoder, rows, optima.imputers, optima.settings.seed)
+        )
+    rows, slopes = rows.collapse(), optima.params[:1, -rows.n_slopes :]
     if rows.sample.is_simple and len(rows.y) > _MOST_ROWS:
         rows = Thinning(rows, slopes).to(_THINNED_ROWS)
         sample = replace(rows.sample, frequencies=rows.weights, sampling_weights=None)

@@ -247,3 +247,39 @@ def test_slopes_that_are_hardly_known_leave_a_value_its_interval(
     found = widths(sv.analyze(table, outcome, **options, **QUICK))
     grouped = {"bushdis": ["bushdis", "clintondis", "perotdis"]}.get(variable, [variable])
     assert 0.7 < found[found.index.isin(grouped)].item() / bootstrap_width < 2
+
+
+def test_refits_keep_the_uncertainty_that_imputation_adds():
+    """On one filled table alone, they give less than half the width that fresh cohorts show."""
+    tables = []
+    for seed in range(25):
+        rng = np.random.default_rng(seed)
+        a, gap, marker = rng.normal(size=(3, 600))
+        outcome = families.FAMILIES["binary"].simulate(1.2 * gap + 0.5 * a + 1.5 * marker, 0.3, rng)
+        marker[rng.random(600) < 0.7] = np.nan
+        data = pd.DataFrame({"a": a, "b": a + 0.1 * gap, "marker": marker, **outcome})
+        result = sv.analyze(data, "y", missing="multiple", shapes="linear", **QUICK)
+        tables.append(result.summary().loc["marker"])
+    found = pd.DataFrame(tables)
+    width = (found["ci_upper"] - found["ci_lower"]).mean()
+    assert 0.75 < width / (2 * 1.96 * found["importance"].std()) < 1.6
+
+
+def test_the_bar_follows_the_refits_and_they_can_be_cancelled():
+    data, heard = cancelling("binary", 0), []
+    with sv.monitor(lambda label, done, _: heard.append((label, done))):
+        sv.analyze(data, "y", shapes="linear", **QUICK)
+    assert (np.diff([done for _, done in heard]) >= 0).all()
+    assert len({done for label, done in heard if label == "Checking the intervals"}) > 10
+    watcher = sv.monitor(lambda label, *_: label == "Checking the intervals" and watcher.cancel())
+    with watcher, pytest.raises(sv.Cancelled):
+        sv.analyze(data, "y", shapes="linear", **QUICK)
+
+
+def test_a_note_says_when_refits_lack_the_training_rows(tmp_path):
+    data, held_out = cancelling("binary", 0), cancelling("binary", 1)
+    sv.analyze(data, "y", shapes="linear", **QUICK).save(tmp_path / "result.svic")
+    ensemble = sv.load(tmp_path / "result.svic").ensemble
+    for training in (None, data):
+        notes = sv.explain(ensemble, held_out, data=training, quiet=True).notes
+        assert any(note.kind == "unchecked_intervals" for note in notes) == (training is None)
