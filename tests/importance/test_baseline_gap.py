@@ -86,3 +86,18 @@ def test_a_regression_gets_the_note_only_on_rows_of_another_level(outcome, famil
     alike, other = (sv.explain(models, cohort(1, x), quiet=True, confidence=False) for x in (0, 2))
     assert figures(alike) is None
     assert figures(other)[-2] == pytest.approx(other.values.sum(axis=1).mean(), rel=0.01)
+
+
+def test_many_classes_do_not_make_a_sound_model_seem_miscalibrated():
+    """The observed shares of ten classes fit better than the true ones, by chance alone."""
+
+    def graded(seed, n):
+        rng = np.random.default_rng(seed)
+        table = pd.DataFrame(rng.normal(size=(n, 2)), columns=COLUMNS)
+        latent = 0.3 * table.a + rng.logistic(size=n)
+        return table.assign(grade=np.digitize(latent, np.linspace(-2, 2, 9)))
+
+    options = {"family": "ordinal", "shapes": "linear", "n_models": 10, "quiet": True}
+    models = sv.sample_models(graded(0, 20_000), "grade", **options)
+    for seed in range(1, 21):
+        assert figures(sv.explain(models, graded(seed, 400), quiet=True, confidence=False)) is None
