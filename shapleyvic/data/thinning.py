@@ -5,22 +5,25 @@ from dataclasses import replace
 import numpy as np
 
 from shapleyvic.data.design import Design
-from shapleyvic.data.tiles import runs
+from shapleyvic.data.tiles import runs, weighted_gram
 
 
 class Thinning:
     """Systematic samples that favour rare outcomes, and rows that the `slopes` move far.
 
-    `slopes` are (models, slopes). Each sample keeps every class's total weight.
+    `slopes` are (models, slopes). Each sample keeps every class's total weight. A sample `to_fit`
+    favours rows of high leverage instead, since a rare level needs its rows whatever its effect.
     """
 
-    def __init__(self, rows: Design, slopes: np.ndarray) -> None:
+    def __init__(self, rows: Design, slopes: np.ndarray, to_fit: bool = False) -> None:
         self.rows = rows
         by_column = slopes.reshape(len(slopes), rows.x.shape[1], -1)
         squares, mean = (by_column**2).mean(axis=(0, 2)), by_column[..., 0].mean(axis=0)
         moved, risks = np.empty((2, len(rows.y)))
         for run in runs(len(rows.y)):
             moved[run], risks[run] = rows.x[run] ** 2 @ squares, rows.x[run] @ mean
+        if to_fit:
+            moved = _leverages(rows)
         classes = _classes(rows)
         self._totals = np.bincount(classes, rows.weights)
         # Steps along the risk, or the follow-up, cover each class's whole range.
@@ -47,6 +50,15 @@ class Thinning:
         few = self.rows.take(kept, np.ones(len(kept)))
         sample = replace(few.sample, sampling_weights=weights, clusters=None, strata=None)
         return replace(few, sample=sample, unfilled=None)
+
+
+def _leverages(rows: Design) -> np.ndarray:
+    """Each row's squared Mahalanobis distance from the mean."""
+    shares = rows.weights / rows.weights.sum()
+    mean = shares @ rows.x
+    precision = np.linalg.pinv(weighted_gram(rows.x, shares, mean)[1:, 1:], hermitian=True)
+    centred = (rows.x[run] - mean for run in runs(len(rows.y)))
+    return np.concatenate([(x @ precision * x).sum(axis=1) for x in centred])
 
 
 def _classes(rows: Design) -> np.ndarray:

@@ -126,9 +126,10 @@ def distances_and_spreads(
 ) -> tuple[np.ndarray, np.ndarray]:
     """How far the (variables, 2) limits lie from the best model's `values`, and the values' SDs.
 
-    `noise` is their Monte Carlo variance. The SDs count only what the rows themselves show.
+    `noise` is their Monte Carlo variance. The SDs are (2, variables): all that the limits allow
+    for, and only what the rows themselves show.
     """
-    distances, spreads = np.empty((len(values), 2)), np.empty(len(values))
+    distances, spreads = np.empty((len(values), 2)), np.empty((2, len(values)))
     for at, ends in enumerate(pairwise(starts)):
         span = np.arange(*ends)
         both = np.append(span, span + starts[-1])
@@ -138,7 +139,9 @@ def distances_and_spreads(
         if length := slopes @ direction:
             score = score + direction * (values[at] - slopes @ score) / length
         seen = factors.covariance[np.ix_(both, both)]
-        covariance, spreads[at] = seen + _unseen(factors, span), product_sd(slopes, score, seen)
+        covariance = seen + _unseen(factors, span)
+        whole = np.hypot(product_sd(slopes, score, covariance), np.sqrt(noise[at]))
+        spreads[:, at] = whole, product_sd(slopes, score, seen)
         distances[at] = product_limits(slopes, score, covariance, noise[at], critical[at])
     return distances, spreads
 

@@ -15,9 +15,11 @@ from shapleyvic.data.thinning import Thinning
 from shapleyvic.ensembles.ensemble import Ensemble
 from shapleyvic.families import family_of, likelihood_of
 from shapleyvic.families.family import Loss
+from shapleyvic.importance.calibration import calibrated
 from shapleyvic.importance.confidence import Factors
 from shapleyvic.importance.measuring import model_values
 from shapleyvic.importance.precision import DEFAULT_TOLERANCE, Values
+from shapleyvic.importance.score_path import ScorePath
 from shapleyvic.models.fitting import best_params_near
 from shapleyvic.models.imputation import completed
 
@@ -53,9 +55,10 @@ def needs_refits(factors: Factors, rows: Design, values: np.ndarray, errors: np.
 def width_ratios(
     optima: Ensemble, training: Design, held_out: Design | None, spreads: np.ndarray, seed: int
 ) -> np.ndarray:
-    """How many times as wide each interval must be, whose stand-in has one of these `spreads`.
+    """How many times as wide each interval must be, given its `spreads` by the stand-in.
 
-    `optima` has the best model, or that of each imputation.
+    Refits widen it if they exceed the first spread, which is the whole, and narrow it if they fall
+    short of the second, which the rows show. `optima` has the best model, or each imputation's.
     """
     job = _Job(
         replace(optima, imputers=()),
@@ -85,9 +88,13 @@ def _few(rows: Design, optima: Ensemble) -> Design:
         rows = next(
             completed(optima.regression.encoder, rows, optima.imputers, optima.settings.seed)
         )
-    rows, slopes = rows.collapse(), optima.params[:1, -rows.n_slopes :]
-    if rows.sample.is_simple and len(rows.y) > _MOST_ROWS:
-        rows = Thinning(rows, slopes).to(_THINNED_ROWS)
+    rows, params = rows.collapse(), optima.params[0]
+    # A count's value can hang on its few farthest rows, and a sample would show a third of its SD.
+    is_count = family_of(rows.outcome).loss is Loss.POISSON
+    if rows.sample.is_simple and len(rows.y) > _MOST_ROWS and not is_count:
+        few = Thinning(rows, params[None, -rows.n_slopes :], to_fit=True).to(_THINNED_ROWS)
+        # Otherwise a variable without an effect would have one by chance, and vary with it.
+        rows = calibrated(few, ScorePath(likelihood_of(rows), params))
         sample = replace(rows.sample, frequencies=rows.weights, sampling_weights=None)
         rows = replace(rows, sample=sample)
     return rows.in_order_of_content()

@@ -283,3 +283,15 @@ def test_a_note_says_when_refits_lack_the_training_rows(tmp_path):
     for training in (None, data):
         notes = sv.explain(ensemble, held_out, data=training, quiet=True).notes
         assert any(note.kind == "unchecked_intervals" for note in notes) == (training is None)
+
+
+@pytest.mark.parametrize(
+    ("family", "roles"),
+    [("binary", {}), ("ordinal", {"family": "ordinal"}), ("count", {"exposure": "exposure"})],
+)
+def test_refits_on_a_large_table_keep_a_rare_flag_and_far_rows(family, roles, monkeypatch):
+    data = cancelling(family, 0, 30_000).assign(rare=np.arange(30_000) < 4)
+    options = {"shapes": "linear", **roles, **QUICK}
+    sampled = widths(sv.analyze(data, "y", **options))
+    monkeypatch.setattr("shapleyvic.importance.refits._MOST_ROWS", len(data))
+    assert (sampled / widths(sv.analyze(data, "y", **options))).between(0.6, 1.7).all()
