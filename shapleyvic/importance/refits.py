@@ -5,6 +5,7 @@ Where large effects cancel, or nearly separate the outcome, the smooth stand-in 
 Bayesian bootstrap (Rubin 1981) shows that. It drops no row, so every level can still be fitted.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from shapleyvic import parallel
 from shapleyvic.data.design import Design
 from shapleyvic.data.thinning import Thinning
 from shapleyvic.ensembles.ensemble import Ensemble
+from shapleyvic.errors import DataError
 from shapleyvic.families import family_of, likelihood_of
 from shapleyvic.families.family import Loss
 from shapleyvic.importance.calibration import calibrated
@@ -31,6 +33,7 @@ _BY_CHANCE = 1.2  # a spread that is no more times the stand-in's changes nothin
 _MARGIN = 1.5  # refits know only this table's effects, so they narrow an interval with caution
 _TOLERANCE = 0.02  # all take the same coalitions, so most of their error is the same
 _MOST_ROWS, _THINNED_ROWS = 10_000, 5000
+_MOST_HALVINGS = 10
 _SEED_KEY = 11  # sets the weights apart from the other random numbers of the same seed
 
 
@@ -104,9 +107,19 @@ def _refitted_values(job: _Job, number: int) -> Values:
     rng = np.random.default_rng([job.seed, _SEED_KEY, number])
     training = _reweighted(job.training, rng)
     rows = _reweighted(job.held_out, rng) if job.held_out else training
-    params = best_params_near(likelihood_of(training), job.optimum.regression.fit)
-    refitted = replace(job.optimum, params=params[None])
-    return model_values(refitted, rows, training, _TOLERANCE, job.seed, False)
+    best = job.optimum.regression.fit
+    move = best_params_near(likelihood_of(training), best) - best.params
+
+    def values(share: float) -> Values:
+        refitted = replace(job.optimum, params=(best.params + share * move)[None])
+        return model_values(refitted, rows, training, _TOLERANCE, job.seed, False)
+
+    # The weights may all but separate the outcome, with slopes too steep to be explained. Such a
+    # refit is drawn back, since to leave it out would hide the farthest.
+    for halvings in range(_MOST_HALVINGS):
+        with suppress(DataError):
+            return values(0.5**halvings)
+    return values(0)
 
 
 def _reweighted(rows: Design, rng: np.random.Generator) -> Design:
