@@ -8,7 +8,7 @@ ALL = [
     "features", "workers", "selection", "fairness", "simulation", "counterfactuals",
     "classifiers", "readable_models", "series",
     "confidence", "files", "app", "survival", "shapes", "designs", "outcomes",
-    "validation", "validation_truth",
+    "validation", "validation_truth", "interval_truth",
     "learners",
 ]  # fmt: skip
 

@@ -82,7 +82,9 @@ def width_ratios(
         noise += inflation * each.variances.mean(axis=0)
     sds = np.sqrt([(variances - noise).clip(0), variances])
     least, most = np.divide(sds, spreads, np.ones(sds.shape), where=spreads > 0)
-    return np.where(least > _BY_CHANCE, least, np.minimum(_MARGIN * most, 1))
+    # A count's value then turns on its few most extreme rows, and other cohorts have worse ones.
+    wider = least * (_MARGIN if training.outcome.is_count else 1)
+    return np.where(least > _BY_CHANCE, wider, np.minimum(_MARGIN * most, 1))
 
 
 def _few(rows: Design, optima: Ensemble) -> Design:
