@@ -9,6 +9,10 @@ from shapleyvic.data.blocks import Block
 from shapleyvic.data.identifiers import name_order, words_of
 
 _TREATMENT = re.compile(r"\b(treat\w*|trt|tx|rx|arm|intervention|allocation|placebo)\b")
+# In values, systolic pressure is the total of diastolic and pulse pressure. Only names tell better.
+_DIFFERENCE = re.compile(
+    r"\b(pp|pulse ?pres\w*|non ?hdl\w*|diff|difference|delta|change|gain|gap)\b"
+)
 _RIDGE = 1e-4  # as much of a column's variance as rounding may leave unexplained
 
 
@@ -27,9 +31,10 @@ def term_ranks(
 ) -> np.ndarray:
     """A rank for each design column, given its block. Of those that repeat, the highest goes.
 
-    A treatment stays, and so does a number that has bands. Otherwise the column that weighs most
-    in the relation goes, which leaves the least correlated: a total goes before its parts, and
-    of flags for all the levels of a factor, the commonest. Of two copies, the finer stays.
+    A treatment stays, and so does a number that has bands. One that is named like a difference
+    goes. Otherwise the column that weighs most in the relation goes, which leaves the least
+    correlated: a total goes before its parts, and of flags for all the levels of a factor, the
+    commonest. Of two copies, the finer stays.
     """
     # Each column's squared length in the space of the relations; two decimals let copies tie.
     weight = (_RIDGE * np.diag(np.linalg.inv(covariance + _RIDGE * np.eye(len(blocks))))).round(2)
@@ -44,7 +49,8 @@ def term_ranks(
         # A block of several columns keeps them in their own order.
         is_single = weight[at] > 0 and sum(other is block for other in blocks) == 1
         merit = (weight[at], -count_values(x[~absent[:, at], at])) if is_single else (0.0, 0)
-        return block.is_flag, not is_kept, is_band, merit, [*map(by_name, own)]
+        is_difference = weight[at] > 0 and any(_DIFFERENCE.search(words_of(x)) for x in own)
+        return block.is_flag, not is_kept, is_band, is_difference, merit, [*map(by_name, own)]
 
     return np.argsort(sorted(range(len(blocks)), key=key))
 

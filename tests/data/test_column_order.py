@@ -64,6 +64,12 @@ def test_a_total_goes_unless_the_user_lists_it_first(rng):
     assert named.variables == ("sum", "eye", "verbal")
 
 
+@pytest.mark.parametrize("name", ["pulse_pressure", "PP", "PulsePressure", "bp.diff"])
+def test_a_named_difference_goes_before_the_total(rng, name):
+    dbp, pulse = rng.normal([80, 50], 10, (N, 2)).T
+    assert agreed(with_outcome(sbp=dbp + pulse, dbp=dbp, **{name: pulse})) == ["dbp", "sbp"]
+
+
 def test_the_commonest_of_a_full_set_of_flags_is_the_reference(rng):
     flags = pd.get_dummies(rng.choice(list("abcd"), N, p=[0.2, 0.5, 0.2, 0.1]), dtype=int)
     assert agreed(with_outcome(**flags)) == ["a", "c", "d"]
