@@ -31,7 +31,10 @@ _FAR, _FAR_FOR_COUNTS, _UNSURE = 0.35, 0.04, 3.0
 _REFITS = 24  # they give an SD to within 15%
 _BY_CHANCE = 1.2  # a spread that is no more times the stand-in's changes nothing
 _MARGIN = 1.5  # refits know only this table's effects, so they narrow an interval with caution
-_TOLERANCE = 0.02  # all take the same coalitions, so most of their error is the same
+# All take the same coalitions, so most of their error is the same. Within these limits it may be
+# as large as the values' own spread, which falls with the root of the rows.
+_TOLERANCES = 0.02, 0.06
+_MOST_NOISE = 2  # times its expected variance, which so many refits pass once in 300 times
 _MOST_ROWS, _THINNED_ROWS = 10_000, 5000
 _MOST_HALVINGS = 10
 _SEED_KEY = 11  # sets the weights apart from the other random numbers of the same seed
@@ -80,7 +83,7 @@ def width_ratios(
         inflation = 1 + 1 / len(optima.imputers)
         variances += inflation * each.values.var(axis=0, ddof=1)
         noise += inflation * each.variances.mean(axis=0)
-    sds = np.sqrt([(variances - noise).clip(0), variances])
+    sds = np.sqrt([(variances - _MOST_NOISE * noise).clip(0), variances])
     least, most = np.divide(sds, spreads, np.ones(sds.shape), where=spreads > 0)
     # A count's value then turns on its few most extreme rows, and other cohorts have worse ones.
     wider = least * (_MARGIN if training.outcome.is_count else 1)
@@ -111,10 +114,11 @@ def _refitted_values(job: _Job, number: int) -> Values:
     rows = _reweighted(job.held_out, rng) if job.held_out else training
     best = job.optimum.regression.fit
     move = best_params_near(likelihood_of(training), best) - best.params
+    tolerance = float(np.clip(rows.n_rows**-0.5, *_TOLERANCES))
 
     def values(share: float) -> Values:
         refitted = replace(job.optimum, params=(best.params + share * move)[None])
-        return model_values(refitted, rows, training, _TOLERANCE, job.seed, False)
+        return model_values(refitted, rows, training, tolerance, job.seed, False)
 
     # The weights may all but separate the outcome, with slopes too steep to be explained. Such a
     # refit is drawn back, since to leave it out would hide the farthest.
