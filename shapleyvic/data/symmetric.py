@@ -21,6 +21,12 @@ def inverse(gram: np.ndarray) -> np.ndarray:
     return np.where(np.tri(len(gram), dtype=bool), half.T, half)
 
 
+def square_root(covariance: np.ndarray) -> np.ndarray:
+    """A matrix `R` with `RR'` the covariance, which may be singular."""
+    variances, axes = np.linalg.eigh(covariance)
+    return np.asarray(axes * np.sqrt(variances.clip(0)))
+
+
 def solution(gram: np.ndarray, vector: np.ndarray) -> np.ndarray:
     """A solution of `Gb = v`, with 0 for any columns that repeat others."""
     if (root := _root(gram, _WELL_DETERMINED)) is not None:

@@ -61,6 +61,10 @@ class Units:
         """Whether each unit is the row of the same number."""
         return np.array_equal(self.of_row, np.arange(len(self.of_row)))
 
+    def random_weights(self, rng: np.random.Generator) -> np.ndarray:
+        """For each row, its unit's weight in a Bayesian bootstrap, with a mean of 1."""
+        return (rng.gamma(self.copies) / self.copies)[self.of_row]
+
     def totals(self, values: np.ndarray) -> np.ndarray:
         """(units, k) weighted sums of (rows, k) values."""
         if self.are_rows:

@@ -10,6 +10,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from shapleyvic.data.design import Design
+from shapleyvic.data.symmetric import square_root
 from shapleyvic.data.tiles import runs, weighted_gram
 from shapleyvic.importance import class_kernel
 from shapleyvic.importance.centring import checked_centre
@@ -45,11 +46,11 @@ class Mixture:
 
     @cached_property
     def tiles(self) -> list[Places]:
-        (points, shares), (variances, axes) = self.points, np.linalg.eigh(self.covariance)
+        points, shares = self.points
         # A point of no weight would have endless odds, so copies fill the last vector.
         copies = np.arange(_filled(len(shares), WIDTH)) % len(shares)
         shares = (shares / np.bincount(copies))[copies]
-        root = (axes * np.sqrt(variances.clip(0))).T
+        root = square_root(self.covariance).T
         background = [(points[copies], shares), (root, np.ones(len(root)))]
         n_tiles = -(-len(self.y) // max(_TILE, len(shares)))
         by_class = np.array_split(np.argsort(self.y, kind="stable"), n_tiles)

@@ -10,6 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from shapleyvic.data.symmetric import square_root
 from shapleyvic.data.thinning import Thinning
 from shapleyvic.data.tiles import cross_products
 from shapleyvic.families import family_of, likelihood_of
@@ -75,8 +76,7 @@ def factors_of(path: ScorePath, fit: Fit, flags: list[str], held_out: bool) -> F
     else:
         joint = sample.covariance(influence)
     if held_out:
-        variances, axes = np.linalg.eigh(fitted)
-        root = (axes * np.sqrt(variances.clip(0))).T @ through
+        root = square_root(fitted).T @ through
         joint[:-1, :-1] += root.T @ root
     else:
         # Residuals are smaller than errors, by the share of the rows that the fit has used up.

@@ -62,8 +62,8 @@ def with_evidence(result: Result, data: TableLike | None, confidence: bool) -> R
         assert rows is not None
         limits = _limits(result, rows, training, optima, pool_factors(factors), notes)
         evidence[["ci_lower", "ci_upper"]] = limits
-    result = replace(result, notes=(*result.notes, *notes))
-    return replace(result, evidence=evidence if len(evidence.columns) else None)
+    found = evidence if len(evidence.columns) else None
+    return replace(result, evidence=found, notes=(*result.notes, *notes))
 
 
 def _paths(ensemble: Ensemble, rows: Design, held_out: bool) -> Iterator[ScorePath]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from shapleyvic.data.columns import TableLike
+from shapleyvic.data.design import Design
 from shapleyvic.ensembles.ensemble import Ensemble
 from shapleyvic.families.family import Loss
 from shapleyvic.findings.protocol import HIGH_GVIF
@@ -31,7 +32,7 @@ class Explain(Measuring, Step):
         has_training_rows = data is not None or regression.data is not None
         if self.method == "published" and regression.outcome.is_graded and has_training_rows:
             result = replace(result, given_gvif=reference_gvif(regression.training(data)[1]))
-        notes = *found.notes, *_held_out_notes(result), *_reading_notes(result)
+        notes = *found.notes, *_held_out_notes(result, found.design), *_reading_notes(result)
         return replace(result, notes=(*previous.notes, *notes))
 
 
@@ -44,11 +45,11 @@ def recipe_of(result: Result) -> Recipe:
     return recipe.then(step)
 
 
-def _held_out_notes(result: Result) -> list[Note]:
+def _held_out_notes(result: Result, rows: Design) -> list[Note]:
     regression = result.ensemble.regression
     if result.rows is None or regression.outcome.time is not None:
         return []
-    rows, family = regression.encoder.design(result.rows, []), regression.family
+    family = regression.family
     if regression.outcome.has_classes:
         leading, slopes = np.split(regression.fit.params, [regression.n_leading])
         scores = family.probabilities(leading, family.sums(rows.x, slopes))

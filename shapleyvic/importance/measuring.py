@@ -55,12 +55,16 @@ class Measuring:
 
 @dataclass(frozen=True, eq=False)
 class Measured:
-    """Models × variables `values`, the published method's `se`, and any held-out `rows`."""
+    """Models × variables `values`, the published method's `se`, and any held-out `rows`.
+
+    `design` is that of the explanation rows.
+    """
 
     values: pd.DataFrame
     se: pd.DataFrame | None
     measurement: Measurement
     rows: pd.DataFrame | None
+    design: Design
     notes: list[Note]
 
 
@@ -113,7 +117,7 @@ def measure_values(ensemble: Ensemble, asked: Measuring, data: TableLike | None)
     measurement = Measurement(
         design.n_rows, frame is not None, float(tolerance), float(threshold), int(seed), error
     )
-    return Measured(labelled(found.values), se, measurement, frame, notes)
+    return Measured(labelled(found.values), se, measurement, frame, design, notes)
 
 
 @part()

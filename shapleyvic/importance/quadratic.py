@@ -7,6 +7,8 @@ candidate value is tested against the distribution that the estimate would have 
 
 import numpy as np
 
+from shapleyvic.data.symmetric import square_root
+
 # Candidates lie this many standard errors along, per unit of the estimate's own distance from zero.
 # The range serves any sample size, and neighbours differ by 7%, so a line between them will do.
 _STRIDES = np.geomspace(1e-7, 1e7, 480)
@@ -53,8 +55,8 @@ def _canonical(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The product's change as `slopes @ z + curvatures @ z**2`, in independent standard normals."""
     scale = np.sqrt(np.maximum(np.diag(covariance), 1e-300))
-    variances, axes = np.linalg.eigh(covariance / np.outer(scale, scale))
-    of_first, of_second = np.split(scale[:, None] * axes * np.sqrt(variances.clip(0)), 2)
+    root = scale[:, None] * square_root(covariance / np.outer(scale, scale))
+    of_first, of_second = np.split(root, 2)
     cross = of_first.T @ of_second
     curvatures, turn = np.linalg.eigh((cross + cross.T) / 2)
     return (second @ of_first + first @ of_second) @ turn, curvatures

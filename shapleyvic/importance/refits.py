@@ -50,10 +50,10 @@ class _Job:
 
 def needs_refits(factors: Factors, rows: Design, values: np.ndarray, errors: np.ndarray) -> bool:
     """Whether the best model's `values`, with these standard `errors`, have a poor stand-in."""
-    if (loss := family_of(rows.outcome).loss) is Loss.SQUARED_ERROR:  # It is the value itself.
+    if family_of(rows.outcome).loss is Loss.SQUARED_ERROR:  # It is the value itself.
         return False
     smooth = np.add.reduceat(np.multiply(*np.split(factors.estimate, 2)), rows.slope_starts[:-1])
-    far = (_FAR_FOR_COUNTS if loss is Loss.POISSON else _FAR) * np.abs(values).max()
+    far = (_FAR_FOR_COUNTS if rows.outcome.is_count else _FAR) * np.abs(values).max()
     is_unsure = errors.max() > _UNSURE * np.sqrt(factors.gain_variance)
     return bool(is_unsure or np.abs(smooth - values).max() > far)
 
@@ -98,8 +98,7 @@ def _few(rows: Design, optima: Ensemble) -> Design:
         )
     rows, params = rows.collapse(), optima.params[0]
     # A count's value can hang on its few farthest rows, and a sample would show a third of its SD.
-    is_count = family_of(rows.outcome).loss is Loss.POISSON
-    if rows.sample.is_simple and len(rows.y) > _MOST_ROWS and not is_count:
+    if rows.sample.is_simple and len(rows.y) > _MOST_ROWS and not rows.outcome.is_count:
         few = Thinning(rows, params[None, -rows.n_slopes :], to_fit=True).to(_THINNED_ROWS)
         # Otherwise a variable without an effect would have one by chance, and vary with it.
         rows = calibrated(few, ScorePath(likelihood_of(rows), params))
@@ -130,8 +129,6 @@ def _refitted_values(job: _Job, number: int) -> Values:
 
 def _reweighted(rows: Design, rng: np.random.Generator) -> Design:
     """Each patient, or each cluster, gets a weight with a mean and a variance of 1."""
-    units = rows.sample.units
-    factors = (rng.gamma(units.copies) / units.copies)[units.of_row]
-    weights = factors * rows.weights / rows.sample.frequencies
+    weights = rows.sample.units.random_weights(rng) * rows.weights / rows.sample.frequencies
     sample = replace(rows.sample, sampling_weights=weights, clusters=None, strata=None)
     return replace(rows, sample=sample)

@@ -27,7 +27,7 @@ def learn_imputers(design: Design, seed: int) -> tuple[Imputer, ...]:
     rng = np.random.default_rng([seed, 1])
     # The Bayesian bootstrap leaves no row or cluster out, so a rare level is in every sample.
     return tuple(
-        learn_imputer(joint, rng.exponential(size=len(units.copies))[units.of_row] * design.weights)
+        learn_imputer(joint, units.random_weights(rng) * design.weights)
         for _ in range(N_IMPUTATIONS)
     )
 

@@ -26,9 +26,8 @@ class Guard:
 
     def __init__(self, search: Search, barred: Collection[str]) -> None:
         self.search, self.barred, self.bent = search, barred, list[str]()
-        sample = search.empty.sample
         # Columns go together by chance too, and far more so among few clusters.
-        self.count = count = sample.n_rows if sample.clusters is None else sample.n_units
+        count = search.empty.sample.n_units
         self.by_chance, self.per_term = 4 * np.log(len(search.blocks)) / count, PRICE / count
         self._known: tuple[Trial, Followers] | None = None
         self._unfollowed: dict[str, Changes] = {}  # the blocks, when nothing followed a number
@@ -38,7 +37,8 @@ class Guard:
         """Those of the model as it now stands."""
         trial = self.search.trial
         if self._known is None or self._known[0] is not trial:
-            self._known = trial, Followers(trial.terms, self.search.share, self.count)
+            count = self.search.empty.sample.n_units
+            self._known = trial, Followers(trial.terms, self.search.share, count)
         return self._known[1]
 
     def allow_steps(self) -> None:
