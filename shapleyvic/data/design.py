@@ -13,11 +13,15 @@ from shapleyvic.data.sample import Sample
 
 
 class Dummies(NamedTuple):
-    """A factor of three or more levels, from the `first` of its variable's columns."""
+    """Columns whose coding follows a reference level, from the `first` of their variable's.
+
+    They are a factor of three or more levels, or else a factor's products with other columns.
+    """
 
     variable: str
     first: int
     steps: np.ndarray  # from 0 to 1 in each dummy, in working coordinates
+    is_interaction: bool
 
 
 @dataclass(frozen=True, eq=False)

@@ -193,11 +193,13 @@ class Encoder:
 
     @cached_property
     def _factors(self) -> tuple[Dummies, ...]:
-        return tuple(
-            Dummies(x.variable, span[0] - self.owners.index(x.variable), self.basis[span, span])
-            for x, span in zip(self.blocks, self.spans, strict=True)
-            if len(x.parts) == 1 and x.parts[0].levels and len(span) > 1
-        )
+        found = []
+        for at, block in enumerate(self.blocks):
+            has_reference = any(len(part.levels or ()) > 2 for part in block.parts)
+            if has_reference and len(span := self.spans[at]) > 1:
+                first, steps = span[0] - self.owners.index(block.variable), self.basis[span, span]
+                found.append(Dummies(block.variable, first, steps, len(block.parts) > 1))
+        return tuple(found)
 
     def to_working(self, x: np.ndarray) -> np.ndarray:
         """Turn a filled design into working coordinates, in place."""

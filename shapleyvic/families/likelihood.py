@@ -8,6 +8,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from shapleyvic.data.design import Design
+from shapleyvic.data.tiles import cross_products
 from shapleyvic.families.products import Products
 
 _TILE_CELLS = 32_768  # a tile of linear predictors stays in the processor's cache
@@ -152,19 +153,25 @@ class NormalPrior(Penalised):
 
 
 class Ridge(NormalPrior):
-    """A weak normal prior, on two SDs of a number or the difference between any two levels."""
+    """A weak normal prior, on two SDs of a number or the difference between any two levels.
+
+    That of an interaction with a factor is on two SDs of its whole effect, net of the main effects.
+    """
 
     name = "a weak normal prior"
 
     def __init__(self, plain: Likelihood) -> None:
         design = plain.design
-        x, weights = design.x, design.weights
+        x, shares = design.x, design.weights / design.weights.sum()
         two_valued = ((x == x.min(axis=0)) | (x == x.max(axis=0))).all(axis=0)
-        unit = np.where(two_valued, np.ptp(x, axis=0), 2 * np.sqrt(weights @ x**2 / weights.sum()))
+        unit = np.where(two_valued, np.ptp(x, axis=0), 2 * np.sqrt(shares @ x**2))
         precision = np.diag(unit**2)
-        for variable, first, steps in design.factors:
+        for variable, first, steps, is_interaction in design.factors:
             own = design.columns_of([variable])[first : first + len(steps)]
-            precision[np.ix_(own, own)] = between_any(len(steps)) * np.outer(steps, steps)
+            if is_interaction:
+                precision[np.ix_(own, own)] = 2**2 * cross_products(x[:, own], shares)
+            else:
+                precision[np.ix_(own, own)] = between_any(len(steps)) * np.outer(steps, steps)
         by_slope = np.kron(precision, between_any(design.outcome.n_linear))
         super().__init__(plain, by_slope / PRIOR_SD**2)
 

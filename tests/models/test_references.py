@@ -38,6 +38,22 @@ def test_the_weak_prior_treats_all_levels_alike(family, groups):
     np.testing.assert_allclose(*found, rtol=1e-4)
 
 
+@pytest.mark.parametrize("family", ROLES)
+@pytest.mark.parametrize("terms", ["x * ward", "x + arm * ward", "x * arm * ward"])
+def test_the_weak_prior_treats_all_levels_of_an_interaction_alike(family, terms):
+    table, found = with_a_separating_level(family), []
+    arm = np.where(table.groupby("ward").cumcount() % 2, "drug", "placebo")
+    for step in (1, -1):
+        own = table.assign(
+            ward=pd.Categorical(table.ward, ["a", "b", "c", "rare"][::step]),
+            arm=pd.Categorical(arm, ["drug", "placebo"][::step]),
+        )
+        model = sv.fit_regression(own, formula=f"y ~ {terms}", quiet=True, **ROLES[family])
+        assert model.fit.penalty
+        found.append(np.append(model.fit.deviance, model.p_values()))
+    np.testing.assert_allclose(*found, rtol=1e-4)
+
+
 def test_the_weak_prior_on_classes_is_a_ridge_on_every_class_and_level():
     """Each of two levels then has half the variance of their difference, and so has each class."""
     table = with_a_separating_level("nominal")
