@@ -9,6 +9,7 @@ from shapleyvic.data.limits import MAX_COUNT
 from shapleyvic.data.outcome import Outcome
 from shapleyvic.data.sample import Sample
 from shapleyvic.data.sampling_plan import SIMPLE, SamplingPlan
+from shapleyvic.data.screening import stray_outcome_notes
 from shapleyvic.errors import DataError, listing, rows_text
 from shapleyvic.notes import Names, Note
 
@@ -46,6 +47,8 @@ def usable_rows(
     if rows.time is not None:
         _check_lost_times(rows.y, np.isnan(rows.time), rows.weights, outcome)
     rows = rows.take(np.flatnonzero(~unknown & (rows.weights > 0)))
+    if outcome.is_number:
+        notes += stray_outcome_notes(outcome.name, rows.y, rows.frequencies)
     rows = with_follow_up(frame, outcome, rows, notes)
     return plan.within(frame, notes).applied(frame, rows, notes)
 

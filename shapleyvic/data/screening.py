@@ -172,10 +172,7 @@ def code_notes(name: str, values: np.ndarray) -> list[Note]:
     notes = []
     ends = (np.fmax.reduce(values), _HIGH_CODES), (np.fmin.reduce(values), _LOW_CODES)
     for end, codes in ends:
-        if end not in codes:
-            continue
-        rest = values[(values != end) & ~np.isnan(values)]
-        if len(rest) and 0 < np.ptp(rest) < np.abs(rest - end).min():
+        if end in codes and len(rest := _left_behind(end, values)):
             notes.append(
                 Note(
                     "missing code",
@@ -188,3 +185,26 @@ def code_notes(name: str, values: np.ndarray) -> list[Note]:
                 )
             )
     return notes
+
+
+def stray_outcome_notes(name: str, values: np.ndarray, frequencies: np.ndarray) -> list[Note]:
+    """As `code_notes`; or else call out one row that holds most of an outcome's variance."""
+    if notes := code_notes(name, values):
+        return notes
+    squares = frequencies * (values - np.average(values, weights=frequencies)) ** 2
+    row = squares.argmax()
+    is_dominant = frequencies[row] <= 1 and squares[row] > squares.sum() / 2
+    if not is_dominant or not len(_left_behind(values[row], values)):
+        return []
+    text = (
+        "One value of {name} is so far from the others that it makes up {share:.0%} of their "
+        "variance, and it can sway every result. Check that it is no mistake."
+    )
+    share = float(squares[row] / squares.sum())
+    return [Note("stray outcome", text, name=Names.of(name), share=share)]
+
+
+def _left_behind(end: float, values: np.ndarray) -> np.ndarray:
+    """The other values, if this one lies further from them than they spread; or else none."""
+    rest = values[(values != end) & ~np.isnan(values)]
+    return rest if len(rest) and 0 < np.ptp(rest) < np.abs(rest - end).min() else rest[:0]
