@@ -1,7 +1,7 @@
 """Rows as arrays, ready for arithmetic."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -30,7 +30,8 @@ class Design:
 
     `x` is (rows, terms), column-major, filled and in the encoder's working coordinates; variable
     j owns its columns `starts[j]:starts[j + 1]`. `unfilled` is the design with its missing values,
-    in the data's units, for multiple imputation.
+    in the data's units, for multiple imputation. `filled` marks the rows in which each incomplete
+    variable was missing.
     """
 
     x: np.ndarray
@@ -40,6 +41,7 @@ class Design:
     starts: np.ndarray
     unfilled: np.ndarray | None = None
     factors: tuple[Dummies, ...] = ()
+    filled: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @property
     def y(self) -> np.ndarray:
@@ -103,6 +105,7 @@ class Design:
             starts=np.append(0, np.cumsum(np.diff(self.starts)[kept])),
             unfilled=None,
             factors=tuple(each for each in self.factors if each.variable in wanted),
+            filled={name: rows for name, rows in self.filled.items() if name in wanted},
         )
 
     def with_columns(
@@ -118,6 +121,7 @@ class Design:
             x=self.x.T.take(rows, axis=1).T,
             sample=self.sample.take(rows, frequencies),
             unfilled=None if self.unfilled is None else self.unfilled[rows],
+            filled={name: marks[rows] for name, marks in self.filled.items()},
         )
 
     def expanded(self, remedy: str = "Use a sample.") -> "Design":

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -184,12 +185,14 @@ class Encoder:
         self, x: np.ndarray, rows: Sample, incomplete: list[str], notes: list[Note]
     ) -> Design:
         """Make a design from `x`, which is in the data's units and is overwritten."""
-        unfilled = x.copy() if self.missing == "multiple" and np.isnan(x).any() else None
-        self._fill(x, incomplete, notes)
         sizes = [self.owners.count(variable) for variable in self.variables]
         starts = np.cumsum([0, *sizes])
+        absent = (np.isnan(x[:, first:stop]).any(axis=1) for first, stop in pairwise(starts))
+        filled = {name: at for name, at in zip(self.variables, absent, strict=True) if at.any()}
+        unfilled = x.copy() if self.missing == "multiple" and filled else None
+        self._fill(x, incomplete, notes)
         about = self.outcome, self.variables, starts
-        return Design(self.to_working(x), rows, *about, unfilled, self._factors)
+        return Design(self.to_working(x), rows, *about, unfilled, self._factors, filled)
 
     @cached_property
     def _factors(self) -> tuple[Dummies, ...]:

@@ -23,6 +23,7 @@ _LEAN = 1e-10  # in each step: far above the rounding that would otherwise settl
 _MOST_STEPS, _MOST_PENALISED_STEPS = 100, 5000
 _MOST_SADDLES = 20
 _SUSPECT = 1e3  # times a variance at no effect; a finite coefficient's seldom grows so much
+_VAGUE = 2.0  # a standard error over a column's range; a level with one event has little over 1
 _WELL_CONDITIONED = 1e7  # a sum of inflations of variance, up to which Cholesky's inverse serves
 _UNDETERMINED = 1e11  # an inflation of variance that only rounding keeps finite
 # A precision that moves no finite optimum, and yet stands well clear of the information's rounding.
@@ -98,11 +99,14 @@ def fit(
     if not separated and _leading_run_away(likelihood, step):
         # The slopes have parted a few rows from the rest so far that only an intercept still gains.
         separated = _running_away(likelihood, params, unit)
+    if penalise and not separated and np.isinf(log_determinant(information)):
+        # Rounding took over before the deviance stopped falling, so the last step tells nothing.
+        separated = limiting_fit(likelihood, None, _CONVERGED).separated
     used = None
-    if separated and penalise:
+    if penalise and (vague := separated or _held_by_fills(likelihood, information)):
         penalised = likelihood.penalised() if penalty is None else penalty(likelihood)
         params, deviance = _penalised_maximum(penalised, null, unit)
-        separated = _culprits(likelihood, params, unit) or separated
+        separated = (separated and _culprits(likelihood, params, unit)) or vague
         information, used = penalised.information(params), penalised.name
     unit = likelihood.dispersion(params)
     unpenalised = likelihood.deviances(params[None])[0] if used else deviance
@@ -179,13 +183,15 @@ def fit_under(prior: NormalPrior, start: np.ndarray | None, tolerance: float = _
     )
 
 
-def limiting_fit(likelihood: Likelihood, start: np.ndarray | None) -> Fit:
+def limiting_fit(
+    likelihood: Likelihood, start: np.ndarray | None, tolerance: float = _NEAR_LIMIT
+) -> Fit:
     """The fit that the likelihood tends to, with the variables that only a prior holds back.
 
     Without any prior, the rows that are predicted perfectly drop out of the information. Newton's
     method then divides one rounding error by another, and can stop anywhere.
     """
-    found = fit_under(_faint_prior(likelihood), start, _NEAR_LIMIT)
+    found = fit_under(_faint_prior(likelihood), start, tolerance)
     if likelihood.is_quadratic:  # Nothing runs away; repeated columns only drift by rounding.
         return found
     drift = found.covariance @ likelihood.score(found.params) / found.dispersion  # without it
@@ -298,6 +304,29 @@ def _running_away(likelihood: Likelihood, step: np.ndarray, unit: float) -> tupl
 def _leading_run_away(likelihood: Likelihood, step: np.ndarray) -> bool:
     farthest = np.abs(step[: likelihood.n_leading]).max(initial=0)
     return not likelihood.is_quadratic and farthest > _RUNNING_AWAY
+
+
+def _held_by_fills(likelihood: Likelihood, information: np.ndarray) -> tuple[str, ...]:
+    """The variables that separate the outcome in the rows where they were recorded.
+
+    A rare level's filled values lie a hair to each side of 0. That keeps its coefficient finite,
+    though in the hundreds.
+    """
+    design, found = likelihood.design, []
+    if not design.filled or likelihood.is_quadratic:
+        return ()
+    variances = np.diag(_invert(information, likelihood, strict=False))[likelihood.n_leading :]
+    errors = np.sqrt(variances.reshape(design.x.shape[1], -1).max(axis=1))
+    n_outcomes = len(design.outcome.levels) if design.outcome.has_classes else 2
+    for name, was_missing in design.filled.items():
+        own = design.columns_of([name])
+        if (errors[own] * np.ptp(design.x[:, own], axis=0)).max(initial=0) < _VAGUE:
+            continue
+        recorded = design.keep([name]).take(np.flatnonzero(~was_missing)).summed()
+        has_every_outcome = len(np.unique(recorded.y)) >= n_outcomes
+        if has_every_outcome and fit(likelihood_of(recorded), penalise=False).separated:
+            found.append(name)
+    return tuple(found)
 
 
 def _culprits(likelihood: Likelihood, penalised: np.ndarray, unit: float) -> tuple[str, ...]:
