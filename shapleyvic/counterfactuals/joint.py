@@ -22,13 +22,14 @@ from shapleyvic.counterfactuals.results import (
     range_in_words,
     value_notes,
     way_notes,
+    ways_chosen,
     with_changes,
 )
 from shapleyvic.counterfactuals.rules import Rules
 from shapleyvic.counterfactuals.space import one_row
 from shapleyvic.counterfactuals.stepping import distinct
 from shapleyvic.data.columns import Patient
-from shapleyvic.errors import DataError, check_number, unknown_name
+from shapleyvic.errors import DataError, check_number, listing, unknown_name
 from shapleyvic.evolution import Generation
 from shapleyvic.notes import Note
 from shapleyvic.parallel import serial_blas
@@ -131,7 +132,8 @@ def find_jointly(
 
     The greatest benefit is the lowest `Σ weight·risk + imbalance·(highest risk)` that raises no
     risk. The recommendation is a modest change that gives three quarters of it, for every disease.
-    The rules are those of `find`, under the patient's column names.
+    The rules are those of `find`, under the patient's column names. A column that it would
+    recommend changing needs a direction, or `either_way`.
 
     Args:
         diseases: A `Disease` under each disease's name.
@@ -175,6 +177,7 @@ def find_jointly(
                 ::-1
             ]
             offered = offered[distinct(region, offered)]
+        _check_ways(allowed, offered)
         points, (recommended, *smaller) = _with_rows(region, points, offered)
         risks = joint_model.risks(points)
 
@@ -210,6 +213,16 @@ def find_jointly(
         region,
         points,
     )
+
+
+def _check_ways(region: Region, offered: np.ndarray) -> None:
+    """A recommendation reads as advice, so no model may choose its direction unasked."""
+    if names := ways_chosen(region, offered):
+        raise DataError(
+            f"Which way may {listing(names, len(names))} change? A model can favour harm, such as "
+            "gaining weight or drinking more. Give directions or, to let the model choose, set "
+            "either_way."
+        )
 
 
 def _weights(names: list[str], weights: Mapping[str, float]) -> np.ndarray:

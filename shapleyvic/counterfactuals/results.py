@@ -144,10 +144,14 @@ def value_notes(region: Region) -> list[Note]:
     return [Note(kind, _VALUE_NOTES[kind], names=Names.of(names)) for kind, names in found.items()]
 
 
-def way_notes(region: Region, points: np.ndarray) -> list[Note]:
-    """Name the variables that these rows change in a direction that only the model vouches for."""
+def ways_chosen(region: Region, points: np.ndarray) -> list[str]:
+    """The variables that these rows change in a direction that only the model vouches for."""
     chosen = np.flatnonzero(region.unguided & region.changed(points).any(axis=0))
-    names = [region.space.names[j] for j in chosen]
+    return [region.space.names[j] for j in chosen]
+
+
+def way_notes(region: Region, points: np.ndarray) -> list[Note]:
+    names = ways_chosen(region, points)
     return [Note("way chosen", _WAY_CHOSEN, names=Names.of(names))] if names else []
 
 

@@ -299,9 +299,12 @@ def test_nobody_is_told_to_drink_unless_the_direction_is_left_to_the_model(searc
             found = getattr(cf, search)(model, patient, data, 0.4, fixed=[], **rules)
         return set((found[0] if search == "find_each" else found).table.drinks)
 
-    assert drinks() == drinks(directions={"bmi": "down"}) == drinks(either_way="bmi") == {none}
+    lighter = {"bmi": "down"}
+    assert drinks(directions=lighter) == drinks(either_way="bmi") == {none}
+    assert search == "find_jointly" or drinks() == {none}  # which asks for the way of BMI
     assert "take something up" in str(cf.find(model, patient, data, 0.4, fixed=[]))
-    assert some in drinks(directions={"drinks": {none: some} if isinstance(none, str) else "up"})
+    taken_up = {"drinks": {none: some} if isinstance(none, str) else "up"}
+    assert some in drinks(directions=lighter | taken_up)
     assert some in drinks(either_way=True)
 
 
@@ -329,10 +332,19 @@ def test_a_way_that_the_model_chose_is_named_above_the_answers():
     assert found.table["weight"].max() > 70
     warning = str(found).splitlines()[1]
     assert warning.startswith("Warning: The model chose which way to change 'weight', and")
+
+
+def test_a_way_that_the_model_chose_is_not_recommended_unasked():
     diseases = {"y": cf.Disease(FRAIL_MODEL, FRAIL)}
-    joint = cf.find_jointly(diseases, THIN, population=20, generations=2, **rules)
-    assert joint.recommendation["weight"] > 70
-    assert warning in str(joint).splitlines()
+    asked = {"change": ["weight", "sbp"], "population": 20, "generations": 2}
+    with pytest.raises(sv.DataError, match="Which way may 'weight' change"):
+        cf.find_jointly(diseases, THIN, directions={"sbp": "down"}, **asked)
+    free = cf.find_jointly(diseases, THIN, either_way=True, **asked)
+    assert free.recommendation["weight"] > 70
+    directed = cf.find_jointly(
+        diseases, THIN, directions={"sbp": "down", "weight": "down"}, **asked
+    )
+    assert directed.recommendation["weight"] == 70
 
 
 @pytest.mark.parametrize(
