@@ -19,11 +19,7 @@ class Thinning:
         self.rows = rows
         by_column = slopes.reshape(len(slopes), rows.x.shape[1], -1)
         squares, mean = (by_column**2).mean(axis=(0, 2)), by_column[..., 0].mean(axis=0)
-        moved, risks = np.empty((2, len(rows.y)))
-        for run in runs(len(rows.y)):
-            moved[run], risks[run] = rows.x[run] ** 2 @ squares, rows.x[run] @ mean
-        if to_fit:
-            moved = _leverages(rows)
+        moved, risks = _leverages(rows) if to_fit else _moves(rows, squares), rows.x @ mean
         classes = _classes(rows)
         self._totals = np.bincount(classes, rows.weights)
         # Steps along the risk, or the follow-up, cover each class's whole range.
@@ -50,6 +46,11 @@ class Thinning:
         few = self.rows.take(kept, np.ones(len(kept)))
         sample = replace(few.sample, sampling_weights=weights, clusters=None, strata=None)
         return replace(few, sample=sample, unfilled=None)
+
+
+def _moves(rows: Design, squared_slopes: np.ndarray) -> np.ndarray:
+    """Each row's sum of squared terms."""
+    return np.concatenate([rows.x[run] ** 2 @ squared_slopes for run in runs(len(rows.y))])
 
 
 def _leverages(rows: Design) -> np.ndarray:

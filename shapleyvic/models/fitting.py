@@ -172,10 +172,9 @@ def fit_under(prior: NormalPrior, start: np.ndarray | None, tolerance: float = _
     params, deviance, _, information = _newton(prior, start, likelihood.dispersion(null), tolerance)
     unit = likelihood.dispersion(params)
     at_null, unpenalised = likelihood.deviances(np.array([null, params]))
-    inverted = np.linalg.inv(information)
     return Fit(
         params,
-        unit * (inverted + inverted.T) / 2,  # rounding can leave either triangle alone indefinite
+        unit * inverse(information),
         deviance,
         likelihood.residual_deviance(params) / unit,
         unit,
