@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from shapleyvic.data.blocks import Block, Part
+from shapleyvic.data.fixed_point import fixed_point
 from shapleyvic.data.identifiers import name_order
-from shapleyvic.data.symmetric import inverse
+from shapleyvic.data.symmetric import inverse, log_determinant
 from shapleyvic.data.tiles import weighted_gram
 from shapleyvic.parallel import serial_blas
 
@@ -17,8 +18,6 @@ _FLAG_ROWS = 20
 _FLAG_SHARE = 0.01
 _SAME_ROWS = 0.9  # Jaccard index
 _BATCH_CELLS = 2_000_000
-_MOST_STEPS = 200
-_CONVERGED = 3e-4  # the largest change in a covariance of standardised columns
 
 
 @dataclass(frozen=True)
@@ -89,19 +88,29 @@ def _by_em(
         return shift, covariance
     precision = inverse(among_full) if len(full) else among_full
     batches = list(_batches(np.isnan(filled)))
-    across, within = np.zeros((len(full), len(gappy))), np.eye(len(gappy))
-    for _ in range(_MOST_STEPS):
+
+    def parts(estimate: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The gappy columns' means, and their covariances with the full ones and each other."""
+        return estimate[0], estimate[1 : 1 + len(full)], estimate[1 + len(full) :]
+
+    def step(estimate: np.ndarray) -> np.ndarray:
+        means, across, within = parts(estimate)
         slopes = precision @ across
-        expected = known @ slopes + np.outer(ones, shift[gappy] - shift[full] @ slopes)
-        filled -= expected
-        uncertainty = _expect(filled, batches, within - across.T @ slopes, ones**2)
-        filled += expected
-        shift[gappy] = (whole_sum[gappy] + ones @ filled) / total
-        previous = np.vstack([across, within])
-        across = covariances(full, gappy, known.T @ filled)
-        within = covariances(gappy, gappy, filled.T @ filled + uncertainty)
-        if np.abs(np.vstack([across, within]) - previous).max() < _CONVERGED:
-            break
+        expected = known @ slopes + np.outer(ones, means - shift[full] @ slopes)
+        rows = filled - expected
+        uncertainty = _expect(rows, batches, within - across.T @ slopes, ones**2)
+        rows += expected
+        shift[gappy] = (whole_sum[gappy] + ones @ rows) / total
+        across = covariances(full, gappy, known.T @ rows)
+        within = covariances(gappy, gappy, rows.T @ rows + uncertainty)
+        return np.vstack([shift[gappy], across, within])
+
+    def is_possible(estimate: np.ndarray) -> bool:
+        _, across, within = parts(estimate)
+        return bool(np.isfinite(log_determinant(within - across.T @ precision @ across)))
+
+    start = np.vstack([np.zeros((1 + len(full), len(gappy))), np.eye(len(gappy))])
+    shift[gappy], across, within = parts(fixed_point(step, start, is_possible))
     covariance[np.ix_(full, gappy)], covariance[np.ix_(gappy, full)] = across, across.T
     covariance[np.ix_(gappy, gappy)] = within
     return shift, covariance

@@ -35,3 +35,16 @@ def test_common_and_rare_patterns_give_the_estimates_of_plain_em(seed):
     expected = [conditional(row, mean, covariance)[0] * imputer.scale + start for row in z]
     imputer.fill(x)
     np.testing.assert_allclose(x, expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_mostly_missing_column_reaches_the_maximum_that_plain_em_stops_short_of(seed):
+    """With one incomplete column, that is its regression in the complete rows (Anderson 1957)."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(20_000, 3)) + rng.normal(size=(20_000, 1))
+    seen = x[:, 0] > np.quantile(x[:, 0], 0.8)
+    known = np.column_stack([np.ones(len(x)), x[:, :2]])
+    expected = known @ np.linalg.lstsq(known[seen], x[seen, 2])[0]
+    x[~seen, 2] = np.nan
+    learn_imputer(x, np.ones(len(x))).fill(x)
+    np.testing.assert_allclose(x[~seen, 2], expected[~seen], atol=0.02)

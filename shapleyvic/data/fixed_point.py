@@ -1,0 +1,46 @@
+"""Where EM's steps lead, reached sooner by Anderson's acceleration (Walker and Ni 2011)."""
+
+from collections import deque
+from collections.abc import Callable
+
+import numpy as np
+
+_MOST_STEPS = 200
+# Most tables are done before these steps. After them, the rows hardly determine the estimate, and
+# more jumps would only magnify rounding.
+_STEPS_WITH_JUMPS = range(20, 60)
+_REMEMBERED = 7
+_CONVERGED = 3e-4  # the largest change in a moment of standardised columns
+_SHORT_JUMP = 1e-3  # the same, for all the way that seems to be left
+_RIDGE = 1e-3  # of the squared step; with much less, jumps magnify rounding
+_MOST_HALVINGS = 8
+
+
+def fixed_point(
+    step: Callable[[np.ndarray], np.ndarray],
+    start: np.ndarray,
+    is_possible: Callable[[np.ndarray], bool],
+) -> np.ndarray:
+    """The estimate that `step` hardly changes. It is only given estimates that are possible."""
+    ends, changes = deque[np.ndarray](maxlen=_REMEMBERED), deque[np.ndarray](maxlen=_REMEMBERED)
+    for count in range(_MOST_STEPS):
+        ends.append(end := step(start))
+        changes.append(change := (end - start).ravel())
+        start = end
+        if count in _STEPS_WITH_JUMPS:
+            jump = _jump(np.array(ends), np.array(changes))
+            trials = (end + jump / 2**halvings for halvings in range(_MOST_HALVINGS))
+            start = next(filter(is_possible, trials), end)
+        if np.abs(change).max() < _CONVERGED and np.abs(start - end).max() < _SHORT_JUMP:
+            break
+    return end
+
+
+def _jump(ends: np.ndarray, changes: np.ndarray) -> np.ndarray:
+    """From the last step's end to the mixture of ends at which the change would be least."""
+    last, differences = changes[-1], np.diff(changes, axis=0)
+    gram = differences @ differences.T + _RIDGE * (last @ last) * np.eye(len(differences))
+    shares = np.linalg.lstsq(gram, differences @ last)[0]
+    jump = -np.tensordot(shares, np.diff(ends, axis=0), 1)
+    # EM climbs, so a jump against it heads for a saddle of the likelihood.
+    return jump if jump.ravel() @ last > 0 else np.zeros_like(jump)
