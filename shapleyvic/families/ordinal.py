@@ -161,7 +161,7 @@ class CumulativeLikelihood(Likelihood):
 
     def _densities(self, params: np.ndarray) -> tuple[np.ndarray, ...]:
         """`_density` at each row's lower cut point, and then at its upper one."""
-        eta = self.design.x @ params[self.n_leading :]
+        eta = self.products.sums(params[self.n_leading :])
         lower, upper = (cut[0] - eta for cut in self._interval(params[None], slice(None)))
         log_p = self._log_probability(lower, upper)
         return *self._density(lower, log_p), *self._density(upper, log_p)
@@ -188,7 +188,7 @@ class CumulativeLikelihood(Likelihood):
         low_low, up_up, low_up = low**2 + low_slope, up**2 - up_slope, -low * up
         at_level = (self.design.y == np.arange(n_cuts + 1)[:, None]) * weights
         above, below = at_level[1:], at_level[:-1]
-        score = np.append(below @ up - above @ low, (weights * (low - up)) @ x)
+        score = np.append(below @ up - above @ low, self.products.totals(weights * (low - up))[1:])
         neighbours = np.diag(at_level[1:-1] @ low_up, 1)
         cuts = np.diag(above @ low_low + below @ up_up) + neighbours + neighbours.T
         on_low, on_up = low_low + low_up, up_up + low_up

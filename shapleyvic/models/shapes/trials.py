@@ -31,7 +31,7 @@ class Trial:
     """A fit of some terms to the rows of `empty`, a design without columns.
 
     Under separation the likelihood has no maximum to score or test from, so `fit` is `restrained`
-    by a prior.
+    by a prior. If it `has_repeats`, as when the rows lack a rare level, the prior is faint.
     """
 
     empty: Design
@@ -39,6 +39,7 @@ class Trial:
     likelihood: Likelihood
     fit: Fit
     restrained: bool = False
+    has_repeats: bool = False
 
     @classmethod
     def of(cls, empty: Design, terms: Terms, start: np.ndarray | None = None) -> "Trial":
@@ -54,7 +55,7 @@ class Trial:
             return cls(empty, terms, likelihood, limiting_fit(likelihood, None))
         trial = cls(empty, terms, likelihood, _restrained_fit(likelihood, start), restrained=True)
         if not trial.limit.separated:  # Columns repeat others, or the start was poor.
-            return cls(empty, terms, likelihood, trial.limit)
+            return cls(empty, terms, likelihood, trial.limit, has_repeats=True)
         # From elsewhere, rounding decides whether a far and flat maximum is reached.
         plain = regular_fit(likelihood, trial.limit.params)
         return cls(empty, terms, likelihood, plain) if plain else trial
@@ -125,6 +126,8 @@ class Trial:
             for key, x in terms.items()
         ]
         likelihood.borrow(self.likelihood, np.concatenate(places))
+        if self.has_repeats and not (limit := limiting_fit(likelihood, start)).separated:
+            return Trial(self.empty, terms, likelihood, limit, has_repeats=True)
         if not self.restrained:
             return Trial._fitted(self.empty, terms, likelihood, start)
         return Trial(self.empty, terms, likelihood, _restrained_fit(likelihood, start), True)
