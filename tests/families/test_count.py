@@ -247,3 +247,13 @@ def test_the_command_line_reports_on_a_count(tmp_path):
     assert run.exit_code == 0, run.output
     page = (tmp_path / "r.html").read_text("utf-8")
     assert "Poisson regression" in page and "offset" in page and "overdispersion" in page
+
+
+def test_one_count_where_none_was_expected_does_not_hide_a_strong_effect():
+    """That row alone makes Pearson's dispersion over 1,000, where the others' is 1."""
+    rng = np.random.default_rng(0)
+    x = np.append(rng.normal(size=300), -16)
+    data = pd.DataFrame({"x": x, "y": np.append(rng.poisson(np.exp(1 + x[:-1])), 2)})
+    fit = sv.fit_regression(data, "y", family="count", shapes="linear", quiet=True).fit
+    assert 1 <= fit.dispersion < 5
+    assert fit.gain > 100
