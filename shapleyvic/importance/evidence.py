@@ -25,6 +25,7 @@ from shapleyvic.importance.refits import needs_refits, width_ratios
 from shapleyvic.importance.result import Result
 from shapleyvic.importance.score_path import ScorePath
 from shapleyvic.importance.unique import gain_and_rises
+from shapleyvic.importance.unseen import allow_for_unseen
 from shapleyvic.models.fitting import fit
 from shapleyvic.models.imputation import completed
 from shapleyvic.notes import Note
@@ -124,7 +125,8 @@ def _limits(
             fitted = replace(ensemble, params=np.broadcast_to(optima, copies.shape).copy())
             held_out = None if result.rows is None else rows
             distances *= width_ratios(fitted, training, held_out, spreads, measured.seed)[:, None]
-    limits = values[:, None] + distances
+    slopes = regression.fit.params[regression.n_leading :]
+    limits = values[:, None] + allow_for_unseen(distances, rows, slopes, values)
     # A variable without an effect has no value. So 0 stays inside unless the variable's test, which
     # allows for the choice of its shape, rules it out.
     in_doubt = (regression.p_values()[list(rows.variables)] >= ALPHA).to_numpy()

@@ -1,0 +1,35 @@
+"""A tail's reach, against distributions whose quantiles are known."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from shapleyvic.metrics.tails import Tails
+
+PLACES = (np.arange(1000) + 0.5) / 1000
+EVEN = np.full(1000, 1 / 1000)
+
+
+def test_a_power_law_is_followed_beyond_the_sample_on_both_sides():
+    found = Tails(stats.t.ppf(PLACES, 3), EVEN, 1000).unseen()
+    farthest = stats.t.isf(1 / 20_000, 3)
+    assert [unseen for _, unseen in found] == pytest.approx([farthest, -farthest], rel=0.3)
+
+
+def test_an_exponential_tail_has_its_own_scale():
+    tails = Tails(stats.expon.ppf(PLACES, scale=3), EVEN, 1000)
+    assert tails.upper_scale == pytest.approx(3, rel=0.05)
+
+
+@pytest.mark.parametrize("column", [stats.norm.ppf(PLACES), 1.0 * (PLACES < 0.01), 0 * PLACES])
+def test_a_light_tail_or_a_rare_level_hides_nobody(column):
+    assert Tails(column, EVEN, 1000).unseen() == []
+
+
+def test_frequencies_count_as_repeats():
+    rng = np.random.default_rng(0)
+    column, counts = rng.standard_t(2, 300), rng.integers(1, 4, 300)
+    total = counts.sum()
+    repeated = Tails(column.repeat(counts), np.full(total, 1 / total), total).unseen()
+    assert len(repeated) == 2
+    np.testing.assert_allclose(Tails(column, counts / total, total).unseen(), repeated)
