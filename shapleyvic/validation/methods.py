@@ -51,6 +51,7 @@ def internal(cohort: Cohort, method: str, repeats: int | None, notes: list[Note]
                 text = "The bootstrap flatters a flexible learner. Leave `method` out."
                 notes.append(Note("flattered", text))
             count = len(drawn.values)
+            estimates = resampling.allow_for_unseen(estimates, measures, rows, fitted)
             return Found("bootstrap", count, measures, fitted.values, estimates, drawn.values)
         text = (
             "The estimates are cross-validated: the signal is weak beside the overfitting, which "
@@ -62,6 +63,7 @@ def internal(cohort: Cohort, method: str, repeats: int | None, notes: list[Note]
         measures = Measures.suited_to(model, rounds[0].rows, rounds[0].predictions)
     estimates = resampling.across_rounds(measures, rounds, measures(rows, fitted), cohort.seed)
     values = fitted.values if is_regression else _by_row(cohort, rounds[0], fitted.values)
+    estimates = resampling.allow_for_unseen(estimates, measures, rows, Predictions(values))
     count = sum(len(each.folds) for each in rounds)
     return Found("cross-validation", count, measures, values, estimates, drawn.values)
 

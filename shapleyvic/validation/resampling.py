@@ -18,6 +18,7 @@ from shapleyvic.models.predictor import Predictor
 from shapleyvic.notes import Note
 from shapleyvic.parallel import run
 from shapleyvic.validation.measuring import Measures, Predictions
+from shapleyvic.validation.unseen import with_unseen
 
 FOLDS = 10
 RESAMPLES = 200
@@ -233,7 +234,25 @@ def as_they_are(
     drawn = _resampled(measures, [(rows, predictions)], seed, repeats)
     scale = _Scale.of(measures)
     estimate = scale.forward(measures(rows, predictions))
-    return scale.estimates(estimate, *_spreads(scale.forward(drawn))), drawn
+    found = scale.estimates(estimate, *_spreads(scale.forward(drawn)))
+    return allow_for_unseen(found, measures, rows, predictions), drawn
+
+
+def allow_for_unseen(
+    found: Estimates, measures: Measures, rows: Sample, predictions: Predictions
+) -> Estimates:
+    """Each metric's limits, with what a patient from farther out in a heavy tail would change."""
+    others = [measures(*each) for each in with_unseen(measures.outcome, rows, predictions)]
+    if not others:
+        return found
+    scale = _Scale.of(measures)
+    changes = scale.forward(np.array(others)) - scale.forward(measures(rows, predictions))
+    changes[:, len(measures.names) :] = 0  # The curve ends short of that patient.
+    changes[~np.isfinite(changes)] = 0
+    centre, lower, upper = map(scale.forward, found)
+    lower = centre - np.hypot(centre - lower, changes.min(axis=0, initial=0))
+    upper = centre + np.hypot(upper - centre, changes.max(axis=0, initial=0))
+    return found._replace(lower=scale.back(lower), upper=scale.back(upper))
 
 
 def _resampled(

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import shapleyvic as sv
 
@@ -76,3 +77,35 @@ def test_a_measurement_in_tiny_units_is_calibrated_as_in_any():
         found.append([check.calibration / unit, check.recalibrate().predict(data) / unit])
     for ordinary, tiny in zip(*found, strict=True):
         np.testing.assert_allclose(tiny, ordinary, atol=1e-3)  # Rounding moves a bin of the curve.
+
+
+def test_the_error_of_a_skewed_measurement_is_covered():
+    """Resampling alone covers in under three samples of four."""
+    rng = np.random.default_rng(0)
+
+    def cohort(n_rows):
+        x = rng.normal(size=n_rows)
+        return pd.DataFrame({"x": x, "y": x + rng.lognormal(0, 1.3, n_rows)})
+
+    model = sv.fit_regression(cohort(5000), "y", shapes="linear", quiet=True)
+    truth = stats.lognorm(1.3).std()
+    checks = (sv.validate(model, cohort(150), repeats=20, quiet=True) for _ in range(40))
+    found = pd.DataFrame([check.summary().loc["rmse"] for check in checks])
+    assert ((found.lower <= truth) & (truth <= found.upper)).mean() >= 0.85
+
+
+def test_a_rate_that_outruns_the_counts_beyond_the_sample_is_covered():
+    """Resampling alone covers in one sample of five."""
+    rng = np.random.default_rng(0)
+
+    def cohort(n_rows):
+        x = rng.lognormal(size=n_rows)
+        return pd.DataFrame({"x": x, "y": rng.poisson(np.exp(0.15 * x.clip(max=15)))})
+
+    everyone = cohort(20_000)
+    usual = everyone[everyone.x < 15]
+    model = sv.fit_regression(usual, "y", family="count", shapes="linear", quiet=True)
+    truth = sv.metrics.deviance_explained(everyone.y, model.predict(everyone)).value
+    checks = (sv.validate(model, cohort(300), repeats=20, quiet=True) for _ in range(25))
+    lower = np.array([check.summary().lower["deviance_explained"] for check in checks])
+    assert (lower <= truth).mean() >= 0.85
