@@ -9,7 +9,7 @@ value, and measures the error that remains.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from math import sqrt
 
 import numpy as np
@@ -88,7 +88,8 @@ def on_fewer_rows(
     games_on, n_rows = cache(games_on), len(rows.explained.y)
     sizes = [x for x in (_MATCHED_SIZES if matched else _SIZES) if x * _LEAST_THINNING <= n_rows]
     if not (sizes and tolerance and _trial_pays(sizes[0], rows.explained, len(params))):
-        return shapley_values(games_on(rows), params, tolerance, seed, with_row_sd)
+        guess = partial(_guess, rows, params)
+        return shapley_values(games_on(rows), params, tolerance, seed, with_row_sd, guess)
     trial = _Trial(games_on, rows, params, seed, matched, sizes[0])
 
     def on_rows(size: int) -> LayOut:
@@ -97,7 +98,8 @@ def on_fewer_rows(
     def values(size: int, left: float) -> Values:
         in_stages = not (matched or with_row_sd)
         staged = staged_values(on_rows, size, params, left, seed) if in_stages else None
-        return staged or shapley_values(on_rows(size), params, left, seed, with_row_sd)
+        guess = partial(_guess, trial.thinned(size), params)
+        return staged or shapley_values(on_rows(size), params, left, seed, with_row_sd, guess)
 
     for size in sizes:
         if correction := trial.correction(size, tolerance):
@@ -111,6 +113,10 @@ def on_fewer_rows(
             if (is_met | (of_rows**2 <= _FOR_ROWS * tolerance**2)).all():
                 return total
     return values(n_rows, tolerance)
+
+
+def _guess(rows: Rows, params: np.ndarray) -> np.ndarray:
+    return ScorePath(rows.likelihood, params.mean(axis=0)).smooth_values(params)
 
 
 def _trial_pays(size: int, rows: Design, n_models: int) -> bool:

@@ -11,11 +11,13 @@ from operator import add
 
 import numpy as np
 
-from shapleyvic.importance.coalitions import LayOut
+from shapleyvic.importance.coalitions import Game, LayOut
 from shapleyvic.importance.pilot import PILOT_COALITIONS, Pilot, Split, pilot_steps
+from shapleyvic.importance.polynomial import draw_coalitions, fit_values
 from shapleyvic.importance.precision import SHARED_MARGIN, Estimate
 from shapleyvic.importance.products import likely_products
 from shapleyvic.importance.rounds import Rounds
+from shapleyvic.importance.walks import worths
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Growth:
 # With 16, a run's error scatters by a sixth at most. A sketch's coalitions cost little more than
 # their fits, so it has fewer streams, no mean model, and longer strides.
 _STREAMS, _MEAN_STREAM, _PILOT_STREAM, _SKETCH_STREAMS = range(16), 16, 17, range(18, 22)
+_ROUGH_STREAM = 22
 GROWTH = Growth(least=1.25, most=2.0, fall=2.0)  # new terms can cut the variance abruptly
 _SKETCH_GROWTH = Growth(least=1.5, most=4.0, fall=1.5)
 _FIRST_PER_VARIABLE, _LEAST_COALITIONS = 4, 48
@@ -47,6 +50,13 @@ _SPLIT_IN_STEPS = 60_000  # what a sketch's first round and the second start cos
 def first_count(n_variables: int) -> int:
     """The fewest coalitions to which the polynomial is fitted."""
     return max(_LEAST_COALITIONS, _FIRST_PER_VARIABLE * n_variables)
+
+
+def sketched_values(sketch: Game, noise: np.ndarray, seed: int) -> np.ndarray:
+    """Rough ones. All models take the same coalitions, so even the errors are smooth among them."""
+    members = draw_coalitions(noise, 2 * first_count(len(noise)), seed, _ROUGH_STREAM)
+    (worth,) = worths(sketch, [slice(0, len(sketch.slopes))], [members])
+    return fit_values(members, worth, likely_products(noise), noise).values
 
 
 class Fits:
@@ -83,13 +93,12 @@ class Fits:
         for part in self._parts:
             part.active &= models
 
-    def grow_mean_model(self, weights: np.ndarray) -> bool:
-        """Double its coalitions if its error weighs too much, and say whether it did."""
+    def grow_mean_model(self, weights: np.ndarray, own: float) -> bool:
+        """Double its coalitions if its error weighs too much beside the models' `own` load."""
         if not ((mean_model := self.real.mean_model) and mean_model.can_grow):
             return False
         burden = _load(weights, self.real.found().shared)
         # While the models' own error is far too large, their loadings and spread are unsure.
-        own = _load(weights, sum(part.variances for part in self._parts))
         if is_heavy := (1 + SHARED_MARGIN) * burden > _FOR_MEAN_MODEL * max(1, own):
             mean_model.grow(2 * mean_model.count)
         return is_heavy

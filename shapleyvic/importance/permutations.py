@@ -24,6 +24,7 @@ import numpy as np
 from shapleyvic import parallel
 from shapleyvic.importance.coalitions import LayOut
 from shapleyvic.importance.precision import Estimate, excess, relative_errors, value_ranges
+from shapleyvic.importance.smoothing import Smooth, unsmoothed
 from shapleyvic.importance.walks import Scheme, contributions, flips
 
 _LEAST_STREAMS = 16  # the shared error is estimated between streams, here on 15 degrees of freedom
@@ -112,7 +113,7 @@ class Permutations:
         """Give every model `count` whole permutations."""
         self._expect(count * self.game.n_variables)
         self.sums = self.sample(range(count), per_row=per_row)
-        self._pilot, self._gains = self.sums, self.sums.values.sum(axis=1, keepdims=True)
+        self._pilot, self.gains = self.sums, self.sums.values.sum(axis=1, keepdims=True)
         if count == 1:
             self._pilot = self.sums[:PILOT_MODELS] + self.sample(range(1, 2), PILOT_MODELS)
 
@@ -128,10 +129,14 @@ class Permutations:
     def _expect(self, steps: int) -> None:
         parallel.expect(2 * steps * len(self.game.slopes) * self.game.step_cost)  # more may follow
 
-    def excess(self, tolerance: float) -> np.ndarray:
+    def excess(self, tolerance: float, smooth: Smooth = unsmoothed) -> np.ndarray:
         """Each variable's variance over what is allowed, in the models whose variance is known."""
         of_all, of_pilot = (excess(self._scaled(x), tolerance) for x in (self.sums, self._pilot))
-        return np.where(self.taken > 1, of_all, of_pilot)
+        over = np.where(self.taken > 1, of_all, of_pilot)
+        if smooth is unsmoothed:
+            return over
+        found = self.found()
+        return over * excess(smooth(found), tolerance) / (excess(found, tolerance) + _TINY)
 
     def found(self) -> Estimate:
         """Where there is one sample, all models are taken to be as noisy as the pilot's."""
@@ -142,7 +147,7 @@ class Permutations:
             for known, some in ((own.variances, pilot.variances), (own.shared, pilot.shared))
         )
         found = self._estimate(own.values, variances, shared).times(self._has_effect)
-        return found.summing_to(self._gains)
+        return found.summing_to(self.gains)
 
     def _scaled(self, sums: Sums) -> Estimate:
         """The first models' values, with the variances that some `sums` imply for them."""

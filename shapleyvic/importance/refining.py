@@ -19,6 +19,7 @@ from shapleyvic.importance.precision import (
     relative_errors,
     value_ranges,
 )
+from shapleyvic.importance.smoothing import Smooth, unsmoothed
 
 _QUIET = 0.5  # a model stops at this share of its allowance, which leaves the rest to noisy ones
 # A bound on time, for a tolerance out of reach; the result then says so. It is for each variable
@@ -37,6 +38,7 @@ def refined_values(
     tolerance: float,
     seed: int,
     permutations: Permutations | None = None,
+    smooth: Smooth = unsmoothed,
 ) -> Values:
     """Each model's values, within the tolerance. `noise` is each variable's, on any scale."""
     tighter = np.clip(DEFAULT_TOLERANCE / tolerance, 1, _MOST_TIGHTER)
@@ -47,13 +49,14 @@ def refined_values(
         found, share = fits.found(), np.ones(len(noise))
         if permutations:
             found, share = _blended(found, permutations.found())
-        weights = loads(found, share**2, tolerance)
-        if fits.grow_mean_model(weights):
+        weights, smoothed = loads(found, share**2, tolerance), smooth(found)
+        over = excess(smoothed, tolerance)
+        own = loads(smoothed, smoothed.variances - smoothed.shared, tolerance).mean(axis=0).max()
+        if fits.grow_mean_model(weights, own):
             continue
-        over = excess(found, tolerance)
         spent = fits.spent + (permutations.taken.sum() * len(params) if permutations else 0)
         if over.max() <= 1 or spent >= budget:
-            return found
+            return smoothed
         growth = over.max() ** (1 / GROWTH.fall)
         if permutations:
             factor, samples = _cheapest(over, share, permutations.taken, fits)
@@ -69,7 +72,7 @@ def refined_values(
         if fits.can_grow:
             fits.grow(growth, weights, value_ranges(found.values))
         elif not permutations:
-            return found
+            return smoothed
 
 
 def _cheapest(

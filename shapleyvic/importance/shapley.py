@@ -5,6 +5,7 @@ A few variables take all their coalitions. Otherwise every model takes a permuta
 whose error falls much faster, on the coarsest grid that gives the same values.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from math import sqrt
 
@@ -13,9 +14,11 @@ import numpy as np
 from shapleyvic import parallel
 from shapleyvic.data.limits import MAX_VARIABLES
 from shapleyvic.importance.coalitions import Game, LayOut, Shortcut
+from shapleyvic.importance.fits import sketched_values
 from shapleyvic.importance.permutations import PILOT_MODELS, Permutations, enough_to_count
 from shapleyvic.importance.precision import Values, relative_errors
 from shapleyvic.importance.refining import refined_values
+from shapleyvic.importance.smoothing import LEAST_MODELS, Smooth, Smoother, unsmoothed
 from shapleyvic.importance.walks import contributions, enumerate_all, exact_coalitions
 
 _LEAST_TOLERANCE = 1e-9  # the kernel's own error is larger
@@ -32,6 +35,12 @@ _FIRST_SHARE = 0.8  # of the samples that seem to be needed
 _WIDE, _MOST_IF_WIDE = 200, 100
 _FIRST_PART = 0.15  # of the progress bar; the first permutation may be all, or a fiftieth
 _GRID_MODELS = 24  # a grid's error is smooth, and much the same for all models
+# The work ahead that repays a smoother, in rows' worth: in all, and for a sketch's help with it, for
+# each model and variable. A sketch also takes a permutation to lay out, or nearly.
+_WORK_TO_SMOOTH, _WORK_TO_SKETCH, _PERMUTATIONS_TO_SKETCH = 15_000_000, 6000, 1.5
+
+# Gives (models, variables) that rise and fall with the values, at little cost.
+Guess = Callable[[], np.ndarray]
 
 
 @parallel.part()
@@ -41,6 +50,7 @@ def shapley_values(
     tolerance: float,
     seed: int,
     with_row_sd: bool = False,
+    guess: Guess | None = None,
 ) -> Values:
     """Each model's values, with their variances."""
     tolerance = tolerance and max(tolerance, _LEAST_TOLERANCE)
@@ -59,15 +69,15 @@ def shapley_values(
     else:
         with parallel.part(_FIRST_PART):
             permutations.start(1 if len(params) >= PILOT_MODELS else _FOR_FEW_MODELS, with_row_sd)
-        first = permutations.sums
+        first, smooth = permutations.sums, _smoothing(permutations, params, tolerance, guess)
         most = _MOST_IF_WIDE if is_wide else min(_MOST_PERMUTATIONS, all_cost)
         if game.n_variables > MAX_VARIABLES:  # too many for any polynomial
-            _within_reach(permutations, _MOST_IF_WIDEST, tolerance)
-            found = permutations.found()
-        elif _within_reach(permutations, most, tolerance):
-            found = permutations.found()
+            _within_reach(permutations, smooth, _MOST_IF_WIDEST, tolerance)
+            found = smooth(permutations.found())
+        elif _within_reach(permutations, smooth, most, tolerance):
+            found = smooth(permutations.found())
         else:
-            found = _with_polynomial(permutations, lay_out, params, tolerance)
+            found = _with_polynomial(permutations, smooth, lay_out, params, tolerance)
     if not with_row_sd:
         return found
     first = first or permutations.sample(range(_FOR_FEW_MODELS), per_row=True)
@@ -75,9 +85,33 @@ def shapley_values(
     return replace(found, row_sd=np.sqrt(row_variances))
 
 
-def _within_reach(permutations: Permutations, most: float, tolerance: float) -> bool:
+def _smoothing(
+    permutations: Permutations, params: np.ndarray, tolerance: float, guess: Guess | None
+) -> Smooth:
+    """A smoother, with as much to go on as the work that is left would repay."""
+    game, first = permutations.game, permutations.n_streams
+    ahead = (permutations.excess(tolerance) - 1).clip(0).mean()
+    work = ahead * game.step_cost
+    if len(params) < LEAST_MODELS or work * permutations.sums.counts.size < _WORK_TO_SMOOTH:
+        return unsmoothed
+    own = [
+        game.by_variable((game.slopes[first:] - game.slopes[0]) ** 2),
+        *([guess()] if guess else []),
+    ]
+    in_common = [params]
+    if ahead > _PERMUTATIONS_TO_SKETCH and work > _WORK_TO_SKETCH and (shortcut := game.sketch()):
+        own.append(
+            sketched_values(shortcut(game), game.strengths, permutations.scheme.seed)[first:]
+        )
+        in_common.append(own[-1])
+    return Smoother(permutations.gains, np.hstack(in_common), own)
+
+
+def _within_reach(
+    permutations: Permutations, smooth: Smooth, most: float, tolerance: float
+) -> bool:
     """Add samples until the error is small enough, unless that is over `most` permutations."""
-    while (over := permutations.excess(tolerance)).max() > 1:
+    while (over := permutations.excess(tolerance, smooth)).max() > 1:
         taken = permutations.taken
         # Those taken are spent either way.
         if ((over - 1) * taken).clip(0).mean() > most - 1:
@@ -90,6 +124,7 @@ def _within_reach(permutations: Permutations, most: float, tolerance: float) -> 
 
 def _with_polynomial(
     permutations: Permutations,
+    smooth: Smooth,
     lay_out: LayOut,
     params: np.ndarray,
     tolerance: float,
@@ -104,6 +139,7 @@ def _with_polynomial(
         sqrt(tolerance**2 - errors.max() ** 2),
         permutations.scheme.seed,
         permutations,
+        smooth,
     ).with_errors(errors)
 
 

@@ -1,0 +1,87 @@
+"""Each model's values, drawn towards what the other models predict for it.
+
+Values change smoothly from model to model, and their noise does not. Let a regression on the other
+models miss a noisy value by r. The midpoint of value and prediction then has a mean squared error of
+r² / 4, whichever of the two is at fault. So that error is measured, and need not be assumed.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from shapleyvic.importance.precision import Estimate
+
+LEAST_MODELS = 200
+_MODELS_PER_PREDICTOR = 5  # with fewer, a prediction would be as noisy as what it is made from
+# Odd models are predicted worse. So they are drawn less, in tiers that start at these quantiles.
+_TIERS = np.array([0.6, 0.9, 0.97])
+# One model in so many has the same coalitions, and passes its noise to the prediction unseen.
+_LEAST_STREAMS = 16
+_LEAST_NEW = 1e-9  # of a predictor's variance; less is rounding error
+_TINY = 1e-300  # a predictor may be the same in all models, and a variable may have no noise
+
+Smooth = Callable[[Estimate], Estimate]
+
+
+def unsmoothed(found: Estimate) -> Estimate:
+    return found
+
+
+class Smoother:
+    """For models with these `gains`, and (models, predictors) that all variables have `in_common`.
+
+    Each of the (models, variables) arrays in `own` gives every variable one more. None of them may
+    depend on the coalitions from which the values come.
+    """
+
+    def __init__(self, gains: np.ndarray, in_common: np.ndarray, own: list[np.ndarray]) -> None:
+        self._gains, self._own = gains, list[np.ndarray]()
+        self._in_common = _principal_axes(np.hstack([gains, in_common]))
+        for each in own:
+            new = self._residuals(_standardised(each))
+            squares = (new**2).sum(axis=0)
+            is_new = squares > _LEAST_NEW * len(new)
+            self._own.append(new * is_new / np.sqrt(squares + _TINY))
+        leverages = sum(each**2 for each in self._own) + (self._in_common**2).sum(axis=1)[:, None]
+        self._unseen = (1 - leverages).clip(_LEAST_NEW)
+        starts = np.sort(leverages, axis=0)[(_TIERS * len(gains)).astype(int), None]
+        n_variables = leverages.shape[1]
+        self._tiers = (leverages > starts).sum(axis=0) * n_variables + np.arange(n_variables)
+
+    def __call__(self, found: Estimate) -> Estimate:
+        """The error that all models share stays, and so does a value without any of its own."""
+        misses = self._residuals(found.values) / self._unseen  # each by a fit without its model
+        noise = (found.variances - found.shared).clip(0)
+        is_noisy = noise > 0
+        of_noise, of_misses = (
+            np.bincount(self._tiers[is_noisy], each[is_noisy], self._tiers.max() + 1)
+            for each in (noise, misses**2)
+        )
+        # Past the midpoint, to overrate the noise would be to underrate the error.
+        pulls = np.minimum(of_noise / (of_misses + _TINY), 1 / 2)[self._tiers] * is_noisy
+        kept = 1 - 2 * pulls + 4 * pulls * (1 - pulls) / _LEAST_STREAMS
+        left = (pulls * misses) ** 2 + kept * noise
+        scatter = found.scatter * left.sum(axis=0) / (noise.sum(axis=0) + _TINY)
+        values, variances = found.values - pulls * misses, found.shared + left
+        smoothed = Estimate(values, variances, shared=found.shared, scatter=scatter)
+        return smoothed.summing_to(self._gains)
+
+    def _residuals(self, values: np.ndarray) -> np.ndarray:
+        left = values - self._in_common @ (self._in_common.T @ values)
+        for axes in self._own:
+            left -= axes * np.einsum("mv,mv->v", axes, left)
+        return left
+
+
+def _principal_axes(x: np.ndarray) -> np.ndarray:
+    """Orthonormal columns: a constant, and as many of `x`'s components as the models can bear."""
+    x = _standardised(x)
+    squares, directions = np.linalg.eigh(x.T @ x)
+    kept = np.flatnonzero(squares > _LEAST_NEW * len(x))[-len(x) // _MODELS_PER_PREDICTOR :]
+    axes = x @ (directions[:, kept] / np.sqrt(squares[kept]))
+    return np.column_stack([np.full(len(x), len(x) ** -0.5), axes])
+
+
+def _standardised(x: np.ndarray) -> np.ndarray:
+    centred = x - x.mean(axis=0)
+    return centred / (centred.std(axis=0) + _LEAST_NEW * np.abs(x).max(axis=0) + _TINY)
