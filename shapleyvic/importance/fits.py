@@ -14,7 +14,7 @@ import numpy as np
 from shapleyvic.importance.coalitions import Game, LayOut
 from shapleyvic.importance.pilot import PILOT_COALITIONS, Pilot, Split, pilot_steps
 from shapleyvic.importance.polynomial import draw_coalitions, fit_values
-from shapleyvic.importance.precision import SHARED_MARGIN, Estimate
+from shapleyvic.importance.precision import Estimate
 from shapleyvic.importance.products import likely_products
 from shapleyvic.importance.rounds import Rounds
 from shapleyvic.importance.walks import worths
@@ -93,13 +93,12 @@ class Fits:
         for part in self._parts:
             part.active &= models
 
-    def grow_mean_model(self, weights: np.ndarray, own: float) -> bool:
-        """Double its coalitions if its error weighs too much beside the models' `own` load."""
+    def grow_mean_model(self, own: np.ndarray, shared: np.ndarray) -> bool:
+        """Double its coalitions if it pays, given these two parts of the `excess`, and say so."""
         if not ((mean_model := self.real.mean_model) and mean_model.can_grow):
             return False
-        burden = _load(weights, self.real.found().shared)
         # While the models' own error is far too large, their loadings and spread are unsure.
-        if is_heavy := (1 + SHARED_MARGIN) * burden > _FOR_MEAN_MODEL * max(1, own):
+        if is_heavy := shared.max() > _FOR_MEAN_MODEL * max(1, own.max()):
             mean_model.grow(2 * mean_model.count)
         return is_heavy
 

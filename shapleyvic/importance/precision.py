@@ -12,6 +12,7 @@ _MARGIN_SES = 2  # the usual margin, for about 95%
 # An error that all models share is a single draw, which no mean over them evens out. Three SDs are
 # 9 variances, of which the mean square already counts one.
 SHARED_MARGIN = 8.0
+_SHIFT_MARGIN = 3.0  # two SDs, beside the spread between models: it shifts their whole range
 # Noise of this share of the SD between models widens an interval by 3%: √(1 + 0.25²). The share
 # grows with a looser tolerance than the default, and shrinks for a stage that has half of it.
 _SHARE_OF_SPREAD = 0.25
@@ -68,6 +69,11 @@ class Estimate(Values):
             scatter=self.scatter + other.scatter,
         )
 
+    def without_shared(self) -> "Estimate":
+        return replace(
+            self, variances=(self.variances - self.shared).clip(0), shared=0 * self.shared
+        )
+
     def times(self, factors: np.ndarray) -> "Estimate":
         return Estimate(
             factors * self.values,
@@ -101,7 +107,15 @@ def excess(found: Estimate, tolerance: float) -> np.ndarray:
         SHARED_MARGIN * (found.shared / squared_ranges).mean(axis=0),
     ]
     over_tolerance = (mean_square + np.linalg.norm(margins, axis=0)) / tolerance**2
-    over_spread = found.variances.mean(axis=0) / harmless_variances(found, tolerance)
+    noise = found.variances + _SHIFT_MARGIN * found.shared
+    over_spread = noise.mean(axis=0) / harmless_variances(found, tolerance)
+    return np.maximum(over_tolerance, over_spread)
+
+
+def shared_excess(found: Values, shared: np.ndarray, tolerance: float) -> np.ndarray:
+    """What the `excess` would be, were these `shared` variances all the error."""
+    over_tolerance = (1 + SHARED_MARGIN) * (relative_errors(found.values, shared) / tolerance) ** 2
+    over_spread = (1 + _SHIFT_MARGIN) * shared.mean(axis=0) / harmless_variances(found, tolerance)
     return np.maximum(over_tolerance, over_spread)
 
 

@@ -5,6 +5,8 @@ noise evenly over the variables, whereas a permutation's goes with a variable's 
 are blended, and a weak variable that would hold up the rest is sampled alone.
 """
 
+from functools import partial
+
 import numpy as np
 
 from shapleyvic.importance.coalitions import LayOut
@@ -17,6 +19,7 @@ from shapleyvic.importance.precision import (
     excess,
     loads,
     relative_errors,
+    shared_excess,
     value_ranges,
 )
 from shapleyvic.importance.smoothing import Smooth, unsmoothed
@@ -48,15 +51,19 @@ def refined_values(
     while True:
         found, share = fits.found(), np.ones(len(noise))
         if permutations:
-            found, share = _blended(found, permutations.found())
-        weights, smoothed = loads(found, share**2, tolerance), smooth(found)
+            sampled = permutations.found()
+            found, share = _blended(found, sampled)
+        smoothed = smooth(found)
         over = excess(smoothed, tolerance)
-        own = loads(smoothed, smoothed.variances - smoothed.shared, tolerance).mean(axis=0).max()
-        if fits.grow_mean_model(weights, own):
-            continue
         spent = fits.spent + (permutations.taken.sum() * len(params) if permutations else 0)
         if over.max() <= 1 or spent >= budget:
             return smoothed
+        own = excess(smoothed.without_shared(), tolerance)
+        shared = partial(shared_excess, smoothed, tolerance=tolerance)
+        if fits.grow_mean_model(own, shared(share**2 * fits.real.found().shared)):
+            continue
+        if permutations and permutations.steady(own, shared((1 - share) ** 2 * sampled.shared)):
+            continue
         growth = over.max() ** (1 / GROWTH.fall)
         if permutations:
             factor, samples = _cheapest(over, share, permutations.taken, fits)
@@ -70,7 +77,7 @@ def refined_values(
         quiet = _QUIET * total.mean(axis=0).max() / over.max()
         fits.keep((total * share).max(axis=1) > quiet)
         if fits.can_grow:
-            fits.grow(growth, weights, value_ranges(found.values))
+            fits.grow(growth, loads(found, share**2, tolerance), value_ranges(found.values))
         elif not permutations:
             return smoothed
 

@@ -9,9 +9,14 @@ from collections.abc import Callable
 
 import numpy as np
 
+from shapleyvic.importance.fits import sketched_values
+from shapleyvic.importance.permutations import Permutations
 from shapleyvic.importance.precision import Estimate
 
-LEAST_MODELS = 200
+# Rules of thumb for speed. The work ahead, in rows' worth, must repay a smoother in all, and a sketch
+# for each model and variable. A sketch can also cost a permutation to lay out.
+_LEAST_MODELS, _LEAST_WORK = 200, 15_000_000
+_WORK_TO_SKETCH, _PERMUTATIONS_TO_SKETCH = 6000, 1.5
 _MODELS_PER_PREDICTOR = 5  # with fewer, a prediction would be as noisy as what it is made from
 # Odd models are predicted worse. So they are drawn less, in tiers that start at these quantiles.
 _TIERS = np.array([0.6, 0.9, 0.97])
@@ -21,10 +26,29 @@ _LEAST_NEW = 1e-9  # of a predictor's variance; less is rounding error
 _TINY = 1e-300  # a predictor may be the same in all models, and a variable may have no noise
 
 Smooth = Callable[[Estimate], Estimate]
+# Gives (models, variables) that rise and fall with the values, at little cost.
+Guess = Callable[[], np.ndarray]
 
 
 def unsmoothed(found: Estimate) -> Estimate:
     return found
+
+
+def smoother_for(
+    permutations: Permutations, params: np.ndarray, ahead: float, guess: Guess | None
+) -> Smooth:
+    """With as much to go on as would repay the permutations that are still `ahead`."""
+    game, first = permutations.game, permutations.n_streams
+    work = ahead * game.step_cost
+    if len(params) < _LEAST_MODELS or work * len(params) * game.n_variables < _LEAST_WORK:
+        return unsmoothed
+    in_common, own = [params], [game.by_variable((game.slopes[first:] - game.slopes[0]) ** 2)]
+    if guess:
+        own.append(guess())
+    if ahead > _PERMUTATIONS_TO_SKETCH and work > _WORK_TO_SKETCH and (shortcut := game.sketch()):
+        sketched = sketched_values(shortcut(game), game.strengths, permutations.scheme.seed)[first:]
+        in_common, own = [params, sketched], [*own, sketched]
+    return Smoother(permutations.gains, np.hstack(in_common), own)
 
 
 class Smoother:

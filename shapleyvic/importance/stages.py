@@ -58,4 +58,4 @@ def _is_noisy(pilot: Permutations, tolerance: float) -> bool:
         return False
     with parallel.part(0):
         pilot.start(2)
-    return bool((pilot.taken * pilot.excess(tolerance)).mean() > _LEAST_PERMUTATIONS)
+    return bool((pilot.taken * pilot.excess(pilot.found(), tolerance)).mean() > _LEAST_PERMUTATIONS)
