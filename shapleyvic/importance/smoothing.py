@@ -1,8 +1,8 @@
 """Each model's values, drawn towards what the other models predict for it.
 
 Values change smoothly from model to model, and their noise does not. Let a regression on the other
-models miss a noisy value by r. The midpoint of value and prediction then has a mean squared error of
-r² / 4, whichever of the two is at fault. So that error is measured, and need not be assumed.
+models miss a noisy value by r. The midpoint of value and prediction then has a mean squared error
+of r² / 4, whichever of the two is at fault. So that error is measured, and need not be assumed.
 """
 
 from collections.abc import Callable
@@ -13,15 +13,16 @@ from shapleyvic.importance.fits import sketched_values
 from shapleyvic.importance.permutations import Permutations
 from shapleyvic.importance.precision import Estimate
 
-# Rules of thumb for speed. The work ahead, in rows' worth, must repay a smoother in all, and a sketch
-# for each model and variable. A sketch can also cost a permutation to lay out.
+# Rules of thumb for speed: the work ahead, in rows' worth, that repays a smoother, and for each
+# model and variable a sketch. That can also cost a permutation to lay out.
 _LEAST_MODELS, _LEAST_WORK = 200, 15_000_000
 _WORK_TO_SKETCH, _PERMUTATIONS_TO_SKETCH = 6000, 1.5
 _MODELS_PER_PREDICTOR = 5  # with fewer, a prediction would be as noisy as what it is made from
 # Odd models are predicted worse. So they are drawn less, in tiers that start at these quantiles.
 _TIERS = np.array([0.6, 0.9, 0.97])
-# One model in so many has the same coalitions, and passes its noise to the prediction unseen.
-_LEAST_STREAMS = 16
+# Models share their coalitions, so some noise is in the prediction too, where no miss shows it.
+# That is 1/16 with the fewest streams; with a polynomial's bias, real tables gave about 1/10.
+_PASSED_ON = 0.1
 _LEAST_NEW = 1e-9  # of a predictor's variance; less is rounding error
 _TINY = 1e-300  # a predictor may be the same in all models, and a variable may have no noise
 
@@ -83,9 +84,10 @@ class Smoother:
         )
         # Past the midpoint, to overrate the noise would be to underrate the error.
         pulls = np.minimum(of_noise / (of_misses + _TINY), 1 / 2)[self._tiers] * is_noisy
-        kept = 1 - 2 * pulls + 4 * pulls * (1 - pulls) / _LEAST_STREAMS
+        kept = 1 - 2 * pulls + 4 * pulls * (1 - pulls) * _PASSED_ON
         left = (pulls * misses) ** 2 + kept * noise
-        scatter = found.scatter * left.sum(axis=0) / (noise.sum(axis=0) + _TINY)
+        # What is passed on scatters as it did, and the rest less.
+        scatter = found.scatter * np.sqrt(left.sum(axis=0) / (noise.sum(axis=0) + _TINY))
         values, variances = found.values - pulls * misses, found.shared + left
         smoothed = Estimate(values, variances, shared=found.shared, scatter=scatter)
         return smoothed.summing_to(self._gains)
