@@ -27,7 +27,7 @@ from shapleyvic.importance.game import GridGames
 from shapleyvic.importance.pooling import reference_errors
 from shapleyvic.importance.precision import Values, relative_errors, widening
 from shapleyvic.models.imputation import completed
-from shapleyvic.notes import Names, Note
+from shapleyvic.notes import Note
 from shapleyvic.parallel import part, serial_blas
 
 
@@ -100,11 +100,11 @@ def measure_values(ensemble: Ensemble, asked: Measuring, data: TableLike | None)
         stopped = "The Monte Carlo error stopped at {error:.2%}, above the tolerance."
         notes.append(Note("imprecise", stopped, error=error))
     elif tolerance and (wider := widening(found, tolerance)).any():
-        text = "Monte Carlo error widens the range over models of {name} by about {share:.0%}."
+        # No variable is named, for the one that chance has widened most would seem the safest.
+        text = "Monte Carlo error may widen some ranges over models by about {share:.0%}."
         if wider.max() > 1:  # too little spread is left to measure it against
-            text = "Monte Carlo error more than doubles the range over models of {name}."
-        name = Names.of(design.variables[wider.argmax()])
-        notes.append(Note("imprecise", text, name=name, share=float(wider.max())))
+            text = "Monte Carlo error may more than double some ranges over models."
+        notes.append(Note("imprecise", text, share=float(wider.max())))
 
     def labelled(array: np.ndarray) -> pd.DataFrame:
         variables = pd.Index(design.variables, name="variable")

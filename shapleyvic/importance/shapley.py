@@ -2,7 +2,8 @@
 
 A few variables take all their coalitions. Otherwise every model takes a permutation
 (`permutations.py`), which for most variables is enough, or nearly. The rest go on to `refining.py`,
-whose error falls much faster, on the coarsest grid that gives the same values.
+whose error falls much faster, on the coarsest grid that gives the same values. Either way, the
+models lend each other strength (`smoothing.py`).
 """
 
 from dataclasses import replace

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import shapleyvic as sv
-from shapleyvic.importance import refining, shapley, walks
+from shapleyvic.importance import refining, shapley, smoothing, walks
 from shapleyvic.importance.game import GridGames
 from shapleyvic.importance.walks import Scheme, enumerate_all
 
@@ -229,11 +229,11 @@ def test_a_note_says_if_the_limit_on_work_left_a_range_too_wide(monkeypatch):
     exact, usual = (sv.explain(ensemble, tolerance=x, confidence=False) for x in (0, 0.005))
     assert not any("Monte Carlo" in note for note in usual.notes)
     monkeypatch.setattr(refining, "_MOST_PER_VARIABLE", 8)
-    result = sv.explain(ensemble, confidence=False)
-    (note,) = (note for note in result.notes if "widens" in note)
-    (name,) = note.columns
-    wider = result.values[name].std() / exact.values[name].std() - 1
-    assert wider > 0.07 and note.parts["share"] == pytest.approx(wider, rel=0.3)
+    monkeypatch.setattr(smoothing, "_LEAST_MODELS", 201)  # it would make that much work enough
+    results = [sv.explain(ensemble, confidence=False, seed=seed) for seed in range(4)]
+    said = [note.parts["share"] for each in results for note in each.notes if "widen" in note]
+    wider = np.mean([(each.values.std() / exact.values.std()).max() - 1 for each in results])
+    assert wider > 0.07 and np.mean(said) == pytest.approx(wider, rel=0.3)
 
 
 def test_a_variable_without_effect_has_no_importance():

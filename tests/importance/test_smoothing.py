@@ -81,7 +81,7 @@ def test_smoothed_values_keep_the_tolerance_and_the_spread(twins, seed, monkeypa
     assert cuts[-1] > 1.5
     assert error <= min(0.005, 1.5 * relative_errors(found.values, found.variances).max())
     np.testing.assert_allclose(found.values.std(axis=0), exact.std(axis=0), rtol=0.05)
-    np.testing.assert_allclose(found.values[:50, 4], 0, atol=1e-12)
+    np.testing.assert_allclose(found.values[:50, 4], 0, atol=1e-7)  # single precision
     np.testing.assert_allclose(found.values[-1], exact[-1], atol=0.05 * np.ptp(exact[-1]))
     np.testing.assert_allclose(found.values.sum(axis=1), exact.sum(axis=1), atol=2e-5)
 
