@@ -22,7 +22,7 @@ from shapleyvic.notes import Names, Note
 _SKEWED = 1.0  # the usual mark of a highly skewed distribution (Bulmer 1979)
 _SPREAD = 0.5  # of the mean; a measurement in whole units, such as a pulse, has a far smaller SD
 _MOST_LOG_RATE = 80.0  # An extreme row's rate can overflow, and its error must stay measurable.
-_MOST_OVER_POOLED = 3.0  # Pearson's dispersion was under twice the pooled in 148 of 150 real tables
+_MOST_OVER_POOLED = 3.0  # Pearson's dispersion was under twice the pooled in 97% of real fits
 _SIMULATED_SHAPE = 1.0  # of a negative binomial, whose variance is then mean + mean²
 _SIMULATED_SCALE = 0.5  # makes effects about as hard to find as on the log odds
 

@@ -15,17 +15,13 @@ from shapleyvic.data.thinning import Thinning
 from shapleyvic.data.tiles import cross_products
 from shapleyvic.families import family_of, likelihood_of
 from shapleyvic.families.family import Loss
-from shapleyvic.families.likelihood import Likelihood
 from shapleyvic.importance.measuring import flag_overlap, with_overlap, without_overlap
 from shapleyvic.importance.quadratic import product_limits, product_sd
-from shapleyvic.importance.score_path import Profile, ScorePath
+from shapleyvic.importance.score_path import ScorePath
 from shapleyvic.models.fitting import Fit
 
 # Past the first, a sample of the second size gives an interval's width, to about 1%.
 _MOST_ROWS, _THINNED_ROWS = 100_000, 40_000
-_MOST_LEVERAGED_ROWS = 20_000  # among more, hardly one has a say in its own fit
-_USUAL_LEVERAGE = 2.0  # times the mean (Hoaglin and Welsch 1978)
-_MOST_LEVERAGE = 0.5  # beyond it, one Newton step is no guide to the fit without the row
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,11 +68,7 @@ def factors_of(path: ScorePath, fit: Fit, flags: list[str], held_out: bool) -> F
     if not held_out:
         if not fit.penalty:  # A penalty holds back slopes of which the rows alone say nothing.
             to_slopes = np.linalg.pinv(optimum.information, hermitian=True)
-        residuals = optimum.row_scores(measured)
-        # A sandwich is the jackknife's already, and `_unseen` holds the slopes to it.
-        if not (fit.penalty or fit.sandwich) and sample.n_rows <= _MOST_LEVERAGED_ROWS:
-            residuals /= 1 - _excess_leverage(likelihood, optimum)[:, None]
-        np.matmul((to_slopes @ through).T, residuals.T, out=influence.T[:-1])
+        np.matmul((to_slopes @ through).T, optimum.row_scores(measured).T, out=influence.T[:-1])
     influence[:, len(slopes) : -1] += on_score
     influence[:, -1] = on_score @ slopes
     if sample.is_simple:
@@ -91,15 +83,6 @@ def factors_of(path: ScorePath, fit: Fit, flags: list[str], held_out: bool) -> F
         joint /= 1 - min(len(params) / sample.n_rows, 0.9)
     estimate, information = np.append(slopes, score), unit * optimum.information
     return Factors(estimate, joint[:-1, :-1], response, information, fitted, joint[-1, -1])
-
-
-def _excess_leverage(likelihood: Likelihood, optimum: Profile) -> np.ndarray:
-    """The share of each row's residual that the fit hides by following it, beyond the usual."""
-    sample, root = likelihood.design.sample, likelihood.information_root(optimum.params)
-    inverse = np.linalg.pinv(optimum.derivatives[1], hermitian=True)
-    leverage = np.einsum("ij,ij->i", root @ inverse, root).reshape(len(sample), -1).sum(axis=1)
-    usual = _USUAL_LEVERAGE * len(inverse) / sample.n_rows
-    return np.asarray((leverage - usual).clip(0, _MOST_LEVERAGE))
 
 
 def pool_factors(imputations: Sequence[Factors]) -> Factors:

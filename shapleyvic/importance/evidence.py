@@ -25,7 +25,7 @@ from shapleyvic.importance.refits import needs_refits, width_ratios
 from shapleyvic.importance.result import Result
 from shapleyvic.importance.score_path import ScorePath
 from shapleyvic.importance.unique import gain_and_rises
-from shapleyvic.importance.unseen import allow_for_unseen
+from shapleyvic.importance.unseen import count_errors, shares_lost
 from shapleyvic.models.fitting import fit
 from shapleyvic.models.imputation import completed
 from shapleyvic.notes import Note
@@ -114,6 +114,7 @@ def _limits(
         factors = with_baseline_gain(factors, values)
     distances, spreads = distances_and_spreads(factors, rows.slope_starts, values, noise, critical)
     errors = np.ptp(distances, axis=1) / 2 / critical
+    slopes = regression.fit.params[regression.n_leading :]
     if needs_refits(factors, rows, values, errors):
         if training is None:
             text = (
@@ -125,8 +126,12 @@ def _limits(
             fitted = replace(ensemble, params=np.broadcast_to(optima, copies.shape).copy())
             held_out = None if result.rows is None else rows
             distances *= width_ratios(fitted, training, held_out, spreads, measured.seed)[:, None]
-    slopes = regression.fit.params[regression.n_leading :]
-    limits = values[:, None] + allow_for_unseen(distances, rows, slopes, values)
+        if rows.outcome.is_count:
+            least = critical * count_errors(rows, slopes)
+            distances = np.maximum(np.abs(distances), least[:, None]) * [-1, 1]
+    limits = values[:, None] + distances
+    # Flattening takes a share of a value, so it cannot bring a limit down to 0.
+    limits[:, 0] -= limits[:, 0].clip(min=0) * shares_lost(rows, slopes, values)
     # A variable without an effect has no value. So 0 stays inside unless the variable's test, which
     # allows for the choice of its shape, rules it out.
     in_doubt = (regression.p_values()[list(rows.variables)] >= ALPHA).to_numpy()

@@ -2,15 +2,24 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-_HEAVY = 5.0  # a kurtosis; the normal's is 3, and the exponential's 9
+_KURTOSES = 4.0, 6.0  # from light to heavy; the normal's is 3, and the exponential's 9
 _TAIL_SHARE, _TAIL_ROWS = 0.04, (8, 20)  # the patients who show a tail's shape
 _DISTINCT = 0.25  # of those at least, or the tail is a rare level or a ceiling, and ends there
 _COHORTS = 20  # the unseen patient is the farthest in so many, to suit a 95% interval
-_FARTHEST = 5.0  # times the farthest patient seen, since a tail's shape is only roughly known
-_ROUNDING = 1e-9  # of a sum of shares, which must not decide between two patients
+FARTHEST = 5.0  # times the farthest patient seen, since a tail's shape is only roughly known
+_ROUNDING = 1e-9  # which must not decide between two patients, or tell equal ones apart
+
+
+class Tail(NamedTuple):
+    """Where it starts, its last patient, and the farthest in many such samples, from the median."""
+
+    start: float
+    last: float
+    unseen: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,28 +31,31 @@ class Tails:
     n_rows: int
 
     @cached_property
-    def are_heavy(self) -> bool:
+    def heaviness(self) -> float:
+        """From 0 to 1 as the kurtosis rises, so that no limit jumps at a threshold."""
         squares = (self.column - self.shares @ self.column) ** 2
-        return bool(self.shares @ squares**2 > _HEAVY * (self.shares @ squares) ** 2)
+        if not (variance := self.shares @ squares):
+            return 0.0
+        return float(np.interp(self.shares @ (squares / variance) ** 2, _KURTOSES, (0, 1)))
 
     @cached_property
     def median(self) -> float:
+        """Midway between the two middle patients, or turning the column round would move it."""
         order = np.argsort(self.column)
-        middle = np.cumsum(self.shares[order]).searchsorted(0.5 + _ROUNDING)
-        return float(self.column[order[middle]])
+        middle = np.cumsum(self.shares[order]).searchsorted([0.5 - _ROUNDING, 0.5 + _ROUNDING])
+        return float(self.column[order[middle]].mean())
 
-    def unseen(self) -> list[tuple[float, float]]:
-        """For each heavy tail: its start, and the patient who is farthest out in many such samples.
-
-        Both are counted from the median. The tail follows a power law, by Hill's (1975) estimate.
-        """
+    def heavy(self) -> list[Tail]:
+        """Those that go on beyond the sample: by a power law, with Hill's (1975) estimate."""
         found = []
-        for sign in (1, -1) if self.are_heavy else ():
+        for sign in (1, -1) if self.heaviness else ():
             tail = self._highest(sign * (self.column - self.median))
-            if (start := tail[-1]) > 0 and _goes_on(tail):
+            last, start = tail[0], tail[-1]
+            if start > 0 and _goes_on(tail):
                 power = np.log(tail[:-1] / start).mean()
                 farthest = start * ((len(tail) - 1) * _COHORTS) ** power
-                found.append((sign * start, sign * np.clip(farthest, tail[0], _FARTHEST * tail[0])))
+                unseen = np.clip(farthest, last, FARTHEST * last)
+                found.append(Tail(sign * start, sign * last, sign * unseen))
         return found
 
     @property
@@ -63,4 +75,5 @@ class Tails:
 
 
 def _goes_on(tail: np.ndarray) -> bool:
-    return bool(np.count_nonzero(np.diff(tail)) >= _DISTINCT * (len(tail) - 1))
+    steps = -np.diff(tail) > _ROUNDING * np.abs(tail).max()
+    return bool(steps.mean() >= _DISTINCT)

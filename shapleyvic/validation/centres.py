@@ -139,7 +139,7 @@ def _measure(
     shared: tuple[Measures, Predictions, int, int], rows: Sample
 ) -> tuple[np.ndarray, np.ndarray]:
     measures, predictions, seed, repeats = shared
-    found, drawn = as_they_are(measures, rows, predictions, seed, repeats)
+    found, drawn = as_they_are(measures, rows, predictions, seed, repeats, [])
     return measures.split(measures.clip(np.array(found)))[0], measures.split(drawn)[0]
 
 

@@ -51,7 +51,7 @@ def internal(cohort: Cohort, method: str, repeats: int | None, notes: list[Note]
                 text = "The bootstrap flatters a flexible learner. Leave `method` out."
                 notes.append(Note("flattered", text))
             count = len(drawn.values)
-            estimates = resampling.allow_for_unseen(estimates, measures, rows, fitted)
+            estimates = resampling.allow_for_unseen(estimates, measures, rows, fitted, notes)
             return Found("bootstrap", count, measures, fitted.values, estimates, drawn.values)
         text = (
             "The estimates are cross-validated: the signal is weak beside the overfitting, which "
@@ -62,8 +62,8 @@ def internal(cohort: Cohort, method: str, repeats: int | None, notes: list[Note]
     if not is_regression:  # Its own rows' predictions are far more extreme than any others'.
         measures = Measures.suited_to(model, rounds[0].rows, rounds[0].predictions)
     estimates = resampling.across_rounds(measures, rounds, measures(rows, fitted), cohort.seed)
+    estimates = resampling.allow_for_unseen(estimates, measures, *rounds[0][:2], notes)
     values = fitted.values if is_regression else _by_row(cohort, rounds[0], fitted.values)
-    estimates = resampling.allow_for_unseen(estimates, measures, rows, Predictions(values))
     count = sum(len(each.folds) for each in rounds)
     return Found("cross-validation", count, measures, values, estimates, drawn.values)
 
@@ -122,7 +122,7 @@ def _score(
     """The measures of predictions that no model made of its own rows."""
     rows, seed = cohort.rows, cohort.seed
     measures = Measures.suited_to(cohort.model, rows, predictions)
-    estimates = resampling.as_they_are(measures, rows, predictions, seed, repeats)[0]
+    estimates = resampling.as_they_are(measures, rows, predictions, seed, repeats, notes)[0]
     found = Found(method, repeats, measures, predictions.values, estimates)
     if centres is None:
         return found

@@ -26,6 +26,7 @@ RESAMPLES = 200
 # (Harrell's "ABCLOC", as in rms 8.1's predab.resample).
 _TEST_WEIGHT = 1.25
 _MOST_FOLLOWED = 20_000  # patients whose every resampled prediction is held in memory
+_MUCH_WIDER = 2.0  # times; limits that unseen patients widen so much need explaining
 _RANKING = {"auc", "concordance"}
 _SHARES_EXPLAINED = frozenset({"r_squared", "deviance_explained"})
 _UNFITTABLE = (ValueError, np.linalg.LinAlgError)
@@ -228,18 +229,23 @@ def _ranked_within(measures: Measures, split: Round) -> list[dict[str, float]]:
 
 
 def as_they_are(
-    measures: Measures, rows: Sample, predictions: Predictions, seed: int, repeats: int = RESAMPLES
+    measures: Measures,
+    rows: Sample,
+    predictions: Predictions,
+    seed: int,
+    repeats: int,
+    notes: list[Note],
 ) -> tuple[Estimates, np.ndarray]:
     """The measures of fixed predictions, and their values in resamples of the rows."""
     drawn = _resampled(measures, [(rows, predictions)], seed, repeats)
     scale = _Scale.of(measures)
     estimate = scale.forward(measures(rows, predictions))
     found = scale.estimates(estimate, *_spreads(scale.forward(drawn)))
-    return allow_for_unseen(found, measures, rows, predictions), drawn
+    return allow_for_unseen(found, measures, rows, predictions, notes), drawn
 
 
 def allow_for_unseen(
-    found: Estimates, measures: Measures, rows: Sample, predictions: Predictions
+    found: Estimates, measures: Measures, rows: Sample, predictions: Predictions, notes: list[Note]
 ) -> Estimates:
     """Each metric's limits, with what a patient from farther out in a heavy tail would change."""
     others = [measures(*each) for each in with_unseen(measures.outcome, rows, predictions)]
@@ -250,9 +256,15 @@ def allow_for_unseen(
     changes[:, len(measures.names) :] = 0  # The curve ends short of that patient.
     changes[~np.isfinite(changes)] = 0
     centre, lower, upper = map(scale.forward, found)
-    lower = centre - np.hypot(centre - lower, changes.min(axis=0, initial=0))
-    upper = centre + np.hypot(upper - centre, changes.max(axis=0, initial=0))
-    return found._replace(lower=scale.back(lower), upper=scale.back(upper))
+    below = np.hypot(centre - lower, changes.min(axis=0, initial=0))
+    above = np.hypot(upper - centre, changes.max(axis=0, initial=0))
+    if (below + above > _MUCH_WIDER * (upper - lower))[: len(measures.names)].any():
+        text = (
+            "A few patients have extreme predictions or errors, and the limits allow for a new one "
+            "who is more extreme still. Taking the logarithm of skewed variables may narrow them."
+        )
+        notes.append(Note("heavy tail", text))
+    return found._replace(lower=scale.back(centre - below), upper=scale.back(centre + above))
 
 
 def _resampled(

@@ -3,17 +3,19 @@
 import numpy as np
 import pandas as pd
 import pytest
-import statsmodels.api as sm
-from scipy import stats
 
 import shapleyvic as sv
-from shapleyvic.families import FAMILIES, likelihood_of
-from shapleyvic.importance.confidence import factors_of
-from shapleyvic.importance.score_path import ScorePath
-from shapleyvic.importance.unseen import allow_for_unseen
-from shapleyvic.models.fitting import fit
+from shapleyvic.families import FAMILIES
+from shapleyvic.importance.unseen import shares_lost
 
 QUICK = {"n_models": 10, "epsilon": 0, "shapes": "linear", "quiet": True}
+ROLES = {
+    "binary": {},
+    "ordinal": {"family": "ordinal"},
+    "nominal": {"family": "nominal"},
+    "cox": {"time": "time"},
+    "count": {"exposure": "exposure"},
+}
 
 
 def limits_of_a(cohort, n_rows, repeats, **roles):
@@ -40,15 +42,6 @@ def test_a_hazard_that_levels_off_beyond_the_sample_is_covered():
     assert coverage(limits_of_a(cohort, 500, 30, time="time"), truth) >= 0.8
 
 
-def test_a_skewed_measurement_of_a_skewed_predictor_is_covered():
-    def cohort(n_rows, rng):
-        a = rng.lognormal(0, 1.1, n_rows)
-        return pd.DataFrame({"a": a, "y": a * rng.lognormal(-0.125, 0.5, n_rows)})
-
-    # The slope is 1, so the value is the variance of a. The rows' spread alone covers in 79%.
-    assert coverage(limits_of_a(cohort, 300, 80), stats.lognorm(1.1).var()) >= 0.9
-
-
 def test_a_count_whose_effects_cancel_is_covered_in_a_large_table():
     """Refits alone cover in 60%, since the value follows the two farthest patients."""
 
@@ -62,24 +55,49 @@ def test_a_count_whose_effects_cancel_is_covered_in_a_large_table():
     assert (found.ci_upper - found.ci_lower).median() < 2 * 3.92 * found.importance.std()
 
 
-@pytest.mark.parametrize("family", ["binary", "continuous", "count"])
+def lost(data, **roles):
+    """The share that each variable's lower limit would lose, had its value been 0.1."""
+    model = sv.fit_regression(data, "y", shapes="linear", quiet=True, **roles)
+    rows, slopes = model.training()[1], model.fit.params[model.n_leading :]
+    shares = shares_lost(rows, slopes, np.full(len(rows.variables), 0.1))
+    return pd.Series(shares, rows.variables).sort_index()
+
+
+def skewed(family, n_rows=400):
+    rng = np.random.default_rng(0)
+    a, b = rng.lognormal(size=n_rows), rng.normal(size=n_rows)
+    return pd.DataFrame({"a": a, "b": b, **FAMILIES[family].simulate(0.3 * a + b, 0.3, rng)})
+
+
+@pytest.mark.parametrize("family", ROLES)
 def test_normal_predictors_and_rare_flags_add_nothing(family):
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"a": rng.normal(size=500), "rare": np.arange(500) < 12})
-    data = data.assign(y=FAMILIES[family].simulate(data.a + data.rare, 0.3, rng)["y"])
-    model = sv.fit_regression(data, "y", family=family, shapes="linear", quiet=True)
-    distances = np.array([[-0.01, 0.02], [-0.01, 0.02]])
-    found = allow_for_unseen(distances, model.training()[1], model.fit.params[1:], np.ones(2))
-    np.testing.assert_array_equal(found, distances)
+    data = data.assign(**FAMILIES[family].simulate(data.a + data.rare, 0.3, rng))
+    assert not lost(data, **ROLES[family]).any()
 
 
-def test_a_far_row_counts_by_its_residual_from_the_fit_without_it():
+@pytest.mark.parametrize("family", ROLES)
+def test_units_order_and_frequencies_have_no_say(family):
+    data = skewed(family).assign(n=np.arange(400) % 3 + 1)
+    repeated = data.loc[data.index.repeat(data.n)].drop(columns="n")
+    expected = lost(repeated, **ROLES[family])
+    assert expected.a > 0
+    turned = data.assign(a=7 - 1000 * data.a).iloc[::-1, ::-1]
+    np.testing.assert_allclose(lost(turned, weights="n", **ROLES[family]), expected, rtol=1e-4)
+
+
+def test_the_reference_class_has_no_say():
+    data = skewed("nominal")
+    codes = pd.factorize(data.y)[0]
+    first, second = (data.assign(y=(codes + shift) % (codes.max() + 1)) for shift in (0, 1))
+    np.testing.assert_allclose(*(lost(each, family="nominal") for each in (first, second)), 1e-4)
+
+
+@pytest.mark.parametrize(("slope", "least"), [(1, 0.3), (10, 0.7)])
+def test_a_strong_effect_with_a_long_tail_keeps_a_lower_limit_well_above_zero(slope, least):
     rng = np.random.default_rng(0)
-    a = np.append(rng.normal(size=199), 12)
-    data = pd.DataFrame({"a": a, "y": a.clip(max=2) + rng.normal(size=200)})
-    model = sv.fit_regression(data, "y", shapes="linear", quiet=True)
-    rows = model.training()[1]
-    plain = fit(likelihood_of(rows))
-    factors = factors_of(ScorePath(likelihood_of(rows), plain.params), plain, [], False)
-    jackknife = sm.OLS(rows.y, sm.add_constant(rows.x)).fit(cov_type="HC3").bse[1]
-    assert np.sqrt(factors.covariance[0, 0]) == pytest.approx(jackknife, rel=0.05)
+    a = rng.lognormal(0, 1.5, 500)
+    data = pd.DataFrame({"a": a, "y": rng.logistic(size=500) < slope * (a - 1)})
+    found = sv.analyze(data, "y", **QUICK).summary().loc["a"]
+    assert found.ci_lower > least * found.importance

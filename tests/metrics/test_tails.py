@@ -11,9 +11,9 @@ EVEN = np.full(1000, 1 / 1000)
 
 
 def test_a_power_law_is_followed_beyond_the_sample_on_both_sides():
-    found = Tails(stats.t.ppf(PLACES, 3), EVEN, 1000).unseen()
+    found = Tails(stats.t.ppf(PLACES, 3), EVEN, 1000).heavy()
     farthest = stats.t.isf(1 / 20_000, 3)
-    assert [unseen for _, unseen in found] == pytest.approx([farthest, -farthest], rel=0.3)
+    assert [tail.unseen for tail in found] == pytest.approx([farthest, -farthest], rel=0.3)
 
 
 def test_an_exponential_tail_has_its_own_scale():
@@ -23,13 +23,26 @@ def test_an_exponential_tail_has_its_own_scale():
 
 @pytest.mark.parametrize("column", [stats.norm.ppf(PLACES), 1.0 * (PLACES < 0.01), 0 * PLACES])
 def test_a_light_tail_or_a_rare_level_hides_nobody(column):
-    assert Tails(column, EVEN, 1000).unseen() == []
+    assert Tails(column, EVEN, 1000).heavy() == []
 
 
 def test_frequencies_count_as_repeats():
     rng = np.random.default_rng(0)
     column, counts = rng.standard_t(2, 300), rng.integers(1, 4, 300)
     total = counts.sum()
-    repeated = Tails(column.repeat(counts), np.full(total, 1 / total), total).unseen()
+    repeated = Tails(column.repeat(counts), np.full(total, 1 / total), total).heavy()
     assert len(repeated) == 2
-    np.testing.assert_allclose(Tails(column, counts / total, total).unseen(), repeated)
+    np.testing.assert_allclose(Tails(column, counts / total, total).heavy(), repeated)
+
+
+def test_a_tail_grows_heavy_by_degrees():
+    columns = (stats.lognorm.ppf(PLACES, spread) for spread in np.linspace(0.1, 0.6, 100))
+    found = [Tails(column, EVEN, 1000).heaviness for column in columns]
+    assert (found[0], found[-1]) == (0, 1)
+    assert 0 <= np.diff(found).min() and np.diff(found).max() < 0.1
+
+
+def test_a_column_turned_round_has_the_same_tails():
+    column = stats.lognorm.ppf(PLACES, 1)
+    found, turned = (np.array(Tails(sign * column, EVEN, 1000).heavy()) for sign in (1, -1))
+    np.testing.assert_allclose(found, -turned[::-1])

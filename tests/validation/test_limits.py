@@ -109,3 +109,31 @@ def test_a_rate_that_outruns_the_counts_beyond_the_sample_is_covered():
     checks = (sv.validate(model, cohort(300), repeats=20, quiet=True) for _ in range(25))
     lower = np.array([check.summary().lower["deviance_explained"] for check in checks])
     assert (lower <= truth).mean() >= 0.85
+
+
+def test_a_line_that_fits_out_to_the_last_patient_keeps_a_small_error():
+    rng = np.random.default_rng(0)
+    x = rng.lognormal(0, 1.5, 400)
+    data = pd.DataFrame({"x": x, "y": x + rng.normal(0, 0.1, 400)})
+    model = sv.fit_regression(data[:200], "y", shapes="linear", quiet=True)
+    assert sv.validate(model, data[200:], repeats=20, quiet=True).summary().upper["rmse"] < 0.2
+
+
+def test_counts_over_very_unequal_exposures_are_not_taken_for_a_heavy_tail():
+    rng = np.random.default_rng(0)
+    x, years = rng.normal(size=600), rng.lognormal(1, 2, 600)
+    data = pd.DataFrame({"x": x, "years": years, "y": rng.poisson(years * np.exp(0.5 * x))})
+    model = sv.fit_regression(data[:300], "y", exposure="years", shapes="linear", quiet=True)
+    found = sv.validate(model, data[300:], repeats=50, quiet=True).summary()
+    poisson_width = 2 * 1.96 / np.sqrt(data.y[300:].sum())
+    assert (found.upper - found.lower)["observed_over_expected"] < 1.3 * poisson_width
+
+
+def test_limits_that_a_heavy_tail_widens_much_are_explained():
+    rng = np.random.default_rng(0)
+    x = rng.lognormal(size=600)
+    data = pd.DataFrame({"x": x, "y": rng.poisson(np.exp(0.3 * x.clip(max=12)))})
+    for table, is_noted in (data[data.x < 12], True), (data.assign(x=np.log(x)), False):
+        model = sv.fit_regression(table, "y", family="count", shapes="linear", quiet=True)
+        notes = sv.validate(model, repeats=20, quiet=True).notes
+        assert any(note.kind == "heavy tail" for note in notes) == is_noted
