@@ -21,6 +21,7 @@ from shapleyvic.models.fitting import best_params
 
 FAMILIES = ("continuous", "binary", "count", "ordinal", "nominal", "cox")
 ROWS = {"importance": 500, "validation": 200}
+FIGURES = ["estimate", "lower", "upper"]
 POPULATION, PREDICTORS = 10_000, 6
 HEAVY = 12  # excess kurtosis
 LEAST_SHARE = 0.05  # of the importance; a useless variable's interval nearly always covers
@@ -96,7 +97,7 @@ def importance(population, draw, options):
     rows = result.ensemble.regression.encoder.design(population, [])
     best = replace(result.ensemble, params=best_params(likelihood_of(rows.collapse()))[None])
     truth = pd.Series(model_values(best, rows, rows, 0.01, 0, False).values[0], rows.variables)
-    found = result.summary().assign(lower=lambda x: x.ci_lower, upper=lambda x: x.ci_upper)
+    found = result.summary()[["importance", "ci_lower", "ci_upper"]].set_axis(FIGURES, axis=1)
     return found.assign(truth=truth).loc[truth.index[truth.abs() > LEAST_SHARE * truth.abs().sum()]]
 
 
@@ -118,9 +119,15 @@ def covered(study, family, cohorts):
 
         for _ in range(cohorts):
             with suppress(sv.DataError):
-                limits = study(population, draw, options)[["lower", "upper", "truth"]].dropna()
+                limits = study(population, draw, options)[[*FIGURES, "truth"]].dropna()
                 found.append(limits.rename_axis("measure").reset_index().assign(table=name))
     return pd.concat(found, ignore_index=True).eval("covered = lower <= truth <= upper")
+
+
+def width(found):
+    """The median width, over that which the estimates' errors call for."""
+    squares = found.eval("(estimate - truth) ** 2").groupby([found.table, found.measure])
+    return ((found.upper - found.lower) / (2 * 1.96 * squares.transform("mean") ** 0.5)).median()
 
 
 def main(study, cohorts=20, *families):
@@ -130,6 +137,7 @@ def main(study, cohorts=20, *families):
         each = found.groupby(["table", "measure"]).covered.agg(["mean", "size"])
         each = each["mean"][each["size"] >= int(cohorts) / 2]
         row = {"family": family, "tables": found.table.nunique(), "coverage": found.covered.mean()}
+        row["width over that needed"] = width(found)
         if study == "importance":
             rows.append(row | {"variables": len(each), "under 80%": (each < 0.8).sum()})
         else:

@@ -33,7 +33,7 @@ def shares_lost(rows: Design, slopes: np.ndarray, values: np.ndarray) -> np.ndar
     if loss is Loss.SQUARED_ERROR:  # Its lower limits were found to hold without this.
         return lost
     shares = rows.weights / rows.weights.sum()
-    for at, effect in enumerate(_effects(rows, slopes, shares)):
+    for at, effect in enumerate(_effects(rows, _of_measurements(rows, slopes), shares)):
         tails = Tails(effect, shares, rows.n_rows)
         if values[at] <= 0 or not (heavy := tails.heavy()):
             continue
@@ -45,6 +45,12 @@ def shares_lost(rows: Design, slopes: np.ndarray, values: np.ndarray) -> np.ndar
             )
         lost[at] = tails.heaviness * min(losses.min(), _MOST_LOST)
     return lost
+
+
+def _of_measurements(rows: Design, slopes: np.ndarray) -> np.ndarray:
+    """The slopes, with 0 for flags and factors: however rare a level, nobody lies beyond it."""
+    is_measured = [((column > column.min()) & (column < column.max())).any() for column in rows.x.T]
+    return np.asarray(slopes * np.repeat(is_measured, rows.outcome.n_linear))
 
 
 def _excess_loss(loss: Loss, mean: float, effect: float, error: np.ndarray) -> np.ndarray:

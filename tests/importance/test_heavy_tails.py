@@ -70,9 +70,10 @@ def skewed(family, n_rows=400):
 
 
 @pytest.mark.parametrize("family", ROLES)
-def test_normal_predictors_and_rare_flags_add_nothing(family):
+def test_normal_predictors_and_rare_levels_add_nothing(family):
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"a": rng.normal(size=500), "rare": np.arange(500) < 12})
+    data["site"] = rng.permutation((np.arange(500) // 3).clip(max=15)).astype(str)
     data = data.assign(**FAMILIES[family].simulate(data.a + data.rare, 0.3, rng))
     assert not lost(data, **ROLES[family]).any()
 
