@@ -39,7 +39,7 @@ def test_a_tail_grows_heavy_by_degrees():
     columns = (stats.lognorm.ppf(PLACES, spread) for spread in np.linspace(0.1, 0.6, 100))
     found = [Tails(column, EVEN, 1000).heaviness for column in columns]
     assert (found[0], found[-1]) == (0, 1)
-    assert 0 <= np.diff(found).min() and np.diff(found).max() < 0.1
+    assert np.diff(found).min() >= 0 and np.diff(found).max() < 0.1
 
 
 def test_a_column_turned_round_has_the_same_tails():
