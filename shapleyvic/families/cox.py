@@ -119,15 +119,34 @@ class PartialLikelihood(Likelihood):
     def _efron(self, values: np.ndarray, factors: np.ndarray | None = None) -> np.ndarray:
         """Sums over each death's risk set, along the last axis, with any factors on the rows."""
         at_risk = self.sets.at_risk.sums(values, factors)
-        if len(self.sets.step) == len(self.steps):
+        if not self.sets.has_ties:
             return at_risk
-        of_dead = values.take(self.sets.dead, axis=-1)
-        if factors is not None:
-            of_dead *= factors[self.sets.dead]
-        tied = np.add.reduceat(of_dead, self.sets.first_dead, axis=-1)
-        return at_risk.take(self.sets.step, axis=-1) - self.sets.gone * tied.take(
-            self.sets.step, axis=-1
-        )
+        tied = self.sets.tied.sums(values, factors).take(self.sets.step, axis=-1)
+        return at_risk.take(self.sets.step, axis=-1) - self.sets.gone * tied
+
+    def _squared_means(self, hazards: np.ndarray, risk_sets: np.ndarray) -> np.ndarray:
+        """The sum over deaths of the outer product of the risk set's mean `x` with itself.
+
+        Tied deaths differ only in the share that is gone. So however many they are, they make two
+        products: one at their mean share, and one for the spread about it.
+        """
+        sets, columns = self.sets, self.design.x.T
+        means = sets.at_risk.sums(columns, hazards)
+        if not sets.has_ties:
+            means *= np.sqrt(self.mass) / risk_sets
+            return means @ means.T
+        whole = risk_sets[sets.gone == 0]
+        parts = (whole[sets.step] / risk_sets) ** 2
+        totals = np.bincount(sets.step, parts)
+        gone = np.bincount(sets.step, parts * sets.gone) / totals
+        spread = np.bincount(sets.step, parts * (sets.gone - gone[sets.step]) ** 2)
+        scale = np.sqrt(self.mass[sets.gone == 0]) / whole
+        tied = sets.tied.sums(columns, hazards)
+        means -= gone * tied
+        means *= np.sqrt(totals) * scale
+        tied *= np.sqrt(spread) * scale
+        tied = tied[:, sets.n_dead > 1]
+        return means @ means.T + tied @ tied.T
 
     def deviances(self, params: np.ndarray) -> np.ndarray:
         step = max(8, _BLOCK_CELLS // len(self.design.y))
@@ -150,19 +169,16 @@ class PartialLikelihood(Likelihood):
         )
 
     def derivatives(self, params: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        x = self.design.x
         hazards = self._hazards(params[None])[0][0]
         risk_sets = self._efron(hazards)
         expected = hazards * self._while_at_risk(1 / risk_sets)
-        means = self._efron(x.T, hazards)
-        means *= np.sqrt(self.mass) / risk_sets
         squares = self.products.gram(expected)[1:, 1:]
-        information = squares - means @ means.T
+        information = squares - self._squared_means(hazards, risk_sets)
         if not params.any():
             # A term that never differs within a risk set leaves only rounding, which must not fit.
             varies = np.diag(information) > _ROUNDING * np.diag(squares)
             information *= np.outer(varies, varies)
-        return self.death_sum - expected @ x, information
+        return self.death_sum - expected @ self.design.x, information
 
     def score(self, params: np.ndarray) -> np.ndarray:
         hazards = self._hazards(params[None])[0][0]
