@@ -39,8 +39,7 @@ def weighted_gram(
         padded = size + -size % 4
         gram, run = np.zeros((padded, padded)), np.zeros((padded, _COMPILED_RUN_ROWS))
         _add_gram(x.T, np.zeros(size - 1) if centre is None else centre, roots, run, gram)
-        lower = np.tril(gram[:size, :size])
-        return lower + np.tril(lower, -1).T
+        return gram[:size, :size].copy()
     gram = np.zeros((size, size))
     for rows in runs(len(x), length=2 * RUN_ROWS):
         scaled = with_intercept(x[rows] if centre is None else x[rows] - centre, roots[rows])
@@ -71,7 +70,7 @@ def times_lower(x: np.ndarray, lower: np.ndarray) -> np.ndarray:
 def _add_gram(
     columns: np.ndarray, centre: np.ndarray, roots: np.ndarray, run: np.ndarray, gram: np.ndarray
 ) -> None:
-    """The lower triangle, in blocks of four by four, whose sums stay in the registers."""
+    """In blocks of four by four, whose sums stay in the registers."""
     for start in range(0, len(roots), run.shape[1]):
         first, count = np.uint64(start), np.uint64(min(run.shape[1], len(roots) - start))
         for row in range(count):
@@ -92,6 +91,9 @@ def _add_gram(
                     gram[i + 1, j + k] += b[k]
                     gram[i + 2, j + k] += c[k]
                     gram[i + 3, j + k] += d[k]
+    for i in range(len(gram)):
+        for j in range(i):
+            gram[j, i] = gram[i, j]
 
 
 @jit_in_place

@@ -14,7 +14,7 @@ from shapleyvic.data.design import Design
 from shapleyvic.data.outcome import Outcome
 from shapleyvic.data.sample import Sample
 from shapleyvic.data.spellings import label_of, match_labels
-from shapleyvic.data.tiles import runs, with_intercept
+from shapleyvic.data.tiles import with_intercept
 from shapleyvic.errors import DataError, unknown_name
 from shapleyvic.families.events import read_labels
 from shapleyvic.families.family import Coding, Family, Loss
@@ -163,10 +163,7 @@ class MultinomialLikelihood(Likelihood):
         return self._score(self._probabilities(params))
 
     def _score(self, shares: np.ndarray) -> np.ndarray:
-        residuals, x = self._residuals(shares), self.design.x
-        residuals *= self.design.weights
-        products = np.sum([residuals[:, rows] @ x[rows] for rows in runs(len(x))], axis=0)
-        return np.append(residuals.sum(axis=1), products.T)
+        return self.products.totals(self._residuals(shares) * self.design.weights).T.ravel()
 
     def row_scores(self, params: np.ndarray) -> np.ndarray:
         residuals = self._residuals(self._probabilities(params))
@@ -197,10 +194,10 @@ class MultinomialLikelihood(Likelihood):
         for rows, eta in self.tiles(terms, 1):
             eta += terms[:, :1]
             eta = eta.reshape(size, len(params), -1)
-            if eta.max() < _LARGEST_EXPONENT:
-                sums = np.exp(eta, out=eta).sum(axis=0, initial=1)
-                logs = np.log(sums, out=sums)
-            else:
-                logs = np.logaddexp.reduce(eta, initial=0)
-            total += logs @ self.design.weights[rows]
+            top = 0.0
+            if not eta.max() < _LARGEST_EXPONENT:
+                top = eta.max(axis=0, initial=0)
+                eta -= top
+            sums = np.exp(eta, out=eta).sum(axis=0) + np.exp(-top)
+            total += (np.log(sums, out=sums) + top) @ self.design.weights[rows]
         return 2 * total

@@ -45,12 +45,15 @@ class Products:
         return np.asarray(rows @ np.append(self._shifts @ slopes, slopes))
 
     def totals(self, weights: np.ndarray) -> np.ndarray:
-        """`X'w`."""
-        if (rows := self._sparse) is None:
+        """`X'w`, for the weights along the last axis."""
+        if (rows := self._sparse) is not None:
+            totals = np.asarray(weights @ rows)
+            totals[..., 1:] += totals[..., :1] * self._shifts
+            return totals
+        if weights.ndim == 1:
             return np.append(weights.sum(), weights @ self._x)
-        totals = np.asarray(weights @ rows)
-        totals[1:] += totals[0] * self._shifts
-        return totals
+        products = sum(weights[:, run] @ self._x[run] for run in runs(len(self._x)))
+        return np.column_stack([weights.sum(axis=1), products])
 
     def variances(self, covariance: np.ndarray) -> np.ndarray:
         """The variance of each row's linear predictor: the diagonal of `XCX'`."""
