@@ -1,8 +1,10 @@
 """Cumulative logit and probit regression: `P(y ≤ j) = F(cut[j] − x·β)`."""
 
-from collections.abc import Sequence
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,7 +15,6 @@ from shapleyvic.data.design import Design
 from shapleyvic.data.outcome import Label, Outcome
 from shapleyvic.data.sample import Sample
 from shapleyvic.data.spellings import label_of, match_labels
-from shapleyvic.data.tiles import runs
 from shapleyvic.errors import DataError, listing
 from shapleyvic.families.events import read_labels
 from shapleyvic.families.family import Coding, Family, Loss
@@ -22,6 +23,7 @@ from shapleyvic.families.likelihood import Likelihood
 MAX_ORDINAL_LEVELS = 50
 # Stands in for the outermost cut points: far enough to be infinite, and safe to compute with.
 _FAR = 1e9
+_LARGEST_LOGIT = 200.0  # whose odds can be cubed without underflow
 _ROWS_PER_FOLD = 10  # enough for a fold to hold two different levels
 _SIMULATED_CUTS = (-1.8, -0.5, 0.5, 1.8)  # five levels of about a fifth each
 
@@ -54,7 +56,8 @@ class Ordinal(Family):
         return [f"{lower}|{upper}" for lower, upper in pairwise(self.outcome.levels)]
 
     def likelihood(self, design: Design) -> "CumulativeLikelihood":
-        return CumulativeLikelihood(design, len(self.leading_terms))
+        kind = CumulativeLogit if self.outcome.link == "logit" else CumulativeProbit
+        return kind(design, len(self.leading_terms))
 
     def predict(self, leading: np.ndarray, eta: np.ndarray) -> np.ndarray:
         """The expected level, counting the lowest as 1."""
@@ -114,86 +117,154 @@ def _ordered_levels(column: Column, order: Sequence[Label] | None) -> tuple[str,
     return tuple(sorted(levels, key=float))
 
 
+class RowDerivatives(NamedTuple):
+    """Those of each row's log-probability, in the cut points below and above its level."""
+
+    low: np.ndarray  # minus the slope in the lower one
+    up: np.ndarray  # the slope in the upper one
+    on_low: np.ndarray  # the information that the lower one shares with a shift of both
+    on_up: np.ndarray
+    between: np.ndarray  # the information that they share with each other
+
+
 class CumulativeLikelihood(Likelihood):
+    """What the logit and the probit have in common."""
+
+    @abstractmethod
+    def _row_derivatives(self, params: np.ndarray) -> RowDerivatives: ...
+
+    @cached_property
+    def _level(self) -> np.ndarray:
+        return self.design.y.astype(np.intp)
+
+    @cached_property
+    def _counts(self) -> np.ndarray:
+        return np.bincount(self._level, self.design.weights, self.n_leading + 1)
+
+    @cached_property
+    def _members(self) -> np.ndarray:
+        """(levels, rows): each row's weight, at its own level."""
+        return (self._level == np.arange(self.n_leading + 1)[:, None]) * self.design.weights
+
     def null_leading(self) -> np.ndarray:
-        counts = np.bincount(self.design.y.astype(int), self.design.weights)
         quantile = logit if self.design.outcome.link == "logit" else ndtri
-        return quantile(np.cumsum(counts)[:-1] / counts.sum())
+        return quantile(np.cumsum(self._counts)[:-1] / self._counts.sum())
 
-    def _interval(self, params: np.ndarray, rows: slice) -> tuple[np.ndarray, np.ndarray]:
-        """Each model's cut points below and above each row's level."""
+    def _cuts(self, params: np.ndarray) -> np.ndarray:
+        """Each model's cut points, with one far beyond each end."""
         far = np.full((len(params), 1), _FAR)
-        cuts = np.hstack([-far, params[:, : self.n_leading], far])
-        level = self.design.y[rows].astype(np.intp)
-        return cuts.take(level, axis=1), cuts.take(level + 1, axis=1)
+        return np.hstack([-far, params[:, : self.n_leading], far])
 
-    def _log_probability(self, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
-        """`log(F(upper) − F(lower))`, taken in the left tail, where it keeps its digits."""
-        lower, upper = np.minimum(lower, -upper), np.minimum(upper, -lower)
-        with np.errstate(all="ignore"):
-            if self.design.outcome.link == "logit":
-                # lower ≤ 0 here, so only upper's exponential needs a guard.
-                inside = -np.expm1(np.maximum(lower - upper, -40))
-                tails = (1 + np.exp(-np.minimum(np.abs(upper), 40))) * (
-                    1 + np.exp(np.maximum(lower, -40))
-                )
-                return np.log(inside / tails) + np.minimum(upper, 0)
-            logs = np.log(ndtr(upper) - ndtr(lower))
-            if (deep := upper < -30).any():
-                top = log_ndtr(upper[deep])
-                logs[deep] = top + np.log1p(-np.exp(log_ndtr(lower[deep]) - top))
-            return logs
-
-    def deviances(self, params: np.ndarray) -> np.ndarray:
-        total = np.zeros(len(params))
+    def _intervals(self, params: np.ndarray) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+        """Runs of rows, with the cut points below and above each, less its linear predictor."""
+        cuts = self._cuts(params)
         for rows, eta in self.tiles(params):
-            lower, upper = self._interval(params, rows)
-            total -= 2 * self._log_probability(lower - eta, upper - eta) @ self.design.weights[rows]
-        return total
+            lower, upper = (x.take(self._level[rows], axis=1) for x in (cuts, cuts[:, 1:]))
+            lower -= eta
+            upper -= eta
+            yield rows, lower, upper
 
-    def _density(self, z: np.ndarray, log_p: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The density at `z` and its slope, both over the row's probability."""
-        if self.design.outcome.link == "logit":
-            ratio = np.exp(-np.abs(z) - log_p) / (1 + np.exp(-np.abs(z))) ** 2
-            return ratio, -ratio * np.tanh(z / 2)
-        ratio = np.exp(-(z**2) / 2 - log_p) / np.sqrt(2 * np.pi)
-        return ratio, -ratio * z
+    def _interval(self, params: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The same for one model, on all rows."""
+        [(_, lower, upper)] = self._intervals(params[None])
+        return lower[0], upper[0]
 
-    def _densities(self, params: np.ndarray) -> tuple[np.ndarray, ...]:
-        """`_density` at each row's lower cut point, and then at its upper one."""
-        eta = self.products.sums(params[self.n_leading :])
-        lower, upper = (cut[0] - eta for cut in self._interval(params[None], slice(None)))
-        log_p = self._log_probability(lower, upper)
-        return *self._density(lower, log_p), *self._density(upper, log_p)
+    def _with_cuts(self, below: np.ndarray, above: np.ndarray, factors: np.ndarray) -> np.ndarray:
+        """(rows, parameters): a value at each of a row's two cut points, and its `x` scaled."""
+        columns = np.empty((self.n_leading + self.design.x.shape[1], len(factors)))
+        at_level = self._level == np.arange(self.n_leading + 1)[:, None]
+        columns[: self.n_leading] = at_level[:-1] * above + at_level[1:] * below
+        np.multiply(self.design.x.T, factors, out=columns[self.n_leading :])
+        return columns.T
 
     def row_scores(self, params: np.ndarray) -> np.ndarray:
-        low, _, up, _ = (each[:, None] for each in self._densities(params))
-        at_level = self.design.y[:, None] == np.arange(self.n_leading + 1)
-        cuts = at_level[:, :-1] * up - at_level[:, 1:] * low
-        return np.hstack([cuts, (low - up) * self.design.x])
+        low, up, *_ = self._row_derivatives(params)
+        return self._with_cuts(-low, up, low - up)
 
     def information_root(self, params: np.ndarray) -> np.ndarray:
         """The information on a row's linear predictor, and the cut points' part in it."""
-        low, low_slope, up, up_slope = (each[:, None] for each in self._densities(params))
-        on_low, on_up = low**2 + low_slope - low * up, up**2 - up_slope - low * up
-        at_level = self.design.y[:, None] == np.arange(self.n_leading + 1)
-        cuts = at_level[:, :-1] * on_up + at_level[:, 1:] * on_low
+        _, _, on_low, on_up, _ = self._row_derivatives(params)
         root = np.sqrt(np.maximum(on_low + on_up, 1e-300))
-        return np.hstack([-cuts / root, root * self.design.x])
+        return self._with_cuts(-on_low / root, -on_up / root, root)
 
     def derivatives(self, params: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        x, weights, n_cuts = self.design.x, self.design.weights, self.n_leading
-        low, low_slope, up, up_slope = self._densities(params)
-        # Minus the second derivatives of a row's log-probability in its two cut points.
-        low_low, up_up, low_up = low**2 + low_slope, up**2 - up_slope, -low * up
-        at_level = (self.design.y == np.arange(n_cuts + 1)[:, None]) * weights
-        above, below = at_level[1:], at_level[:-1]
-        score = np.append(below @ up - above @ low, self.products.totals(weights * (low - up))[1:])
-        neighbours = np.diag(at_level[1:-1] @ low_up, 1)
-        cuts = np.diag(above @ low_low + below @ up_up) + neighbours + neighbours.T
-        on_low, on_up = low_low + low_up, up_up + low_up
-        mixed = np.zeros((n_cuts, x.shape[1]))
-        for rows in runs(len(x)):
-            mixed -= (above[:, rows] * on_low[rows] + below[:, rows] * on_up[rows]) @ x[rows]
-        slopes = self.products.gram(weights * np.maximum(low_low + up_up + 2 * low_up, 0))[1:, 1:]
+        low, up, on_low, on_up, between = self._row_derivatives(params)
+        weights, above, below = self.design.weights, self._members[1:], self._members[:-1]
+        on_cuts = above * on_low + below * on_up
+        totals = self.products.totals(np.vstack([weights * (low - up), on_cuts]))
+        score = np.append(below @ up - above @ low, totals[0, 1:])
+        shared = self._members @ between
+        neighbours = np.diag(shared[1:-1], 1)
+        cuts = np.diag(totals[1:, 0] - shared[1:] - shared[:-1]) + neighbours + neighbours.T
+        mixed = -totals[1:, 1:]
+        slopes = self.products.gram(weights * np.maximum(on_low + on_up, 0))[1:, 1:]
         return score, np.block([[cuts, mixed], [mixed.T, slopes]])
+
+
+class CumulativeLogit(CumulativeLikelihood):
+    """A level's probability is `F(upper) F(−lower) (1 − exp(lower − upper))`.
+
+    Nothing cancels in that product, and its last factor is the same for all the level's rows.
+    """
+
+    def deviances(self, params: np.ndarray) -> np.ndarray:
+        seen = self._counts > 0
+        with np.errstate(all="ignore"):
+            gaps = np.diff(self._cuts(params))[:, seen]
+            total = -np.log(-np.expm1(-gaps)) @ self._counts[seen]
+        for rows, lower, upper in self._intervals(params):
+            loss = np.maximum(lower, 0)
+            loss -= np.minimum(upper, 0)
+            tails = (1 + _smaller_odds(lower)) * (1 + _smaller_odds(upper))
+            loss += np.log(tails, out=tails)
+            total += loss @ self.design.weights[rows]
+        return 2 * total
+
+    def _row_derivatives(self, params: np.ndarray) -> RowDerivatives:
+        lower, upper = self._interval(params)
+        gaps = np.diff(self._cuts(params[None])[0])
+        with np.errstate(all="ignore"):  # a level without rows may have no gap
+            closeness = (np.exp(-gaps) / -np.expm1(-gaps)).take(self._level)
+        (below, on_low), (above, on_up) = _logistic(lower), _logistic(-upper)
+        between = -closeness * (1 + closeness)
+        return RowDerivatives(below + closeness, above + closeness, on_low, on_up, between)
+
+
+def _smaller_odds(z: np.ndarray) -> np.ndarray:
+    """`exp(−|z|)`, but never so small that arithmetic on it is slow."""
+    odds = np.abs(z)
+    np.minimum(odds, _LARGEST_LOGIT, out=odds)
+    return np.exp(np.negative(odds, out=odds), out=odds)
+
+
+def _logistic(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distribution function and the density."""
+    odds = _smaller_odds(z)
+    larger = 1 / (1 + odds)
+    smaller = odds * larger
+    return np.where(z > 0, larger, smaller), smaller * larger
+
+
+class CumulativeProbit(CumulativeLikelihood):
+    def deviances(self, params: np.ndarray) -> np.ndarray:
+        total = np.zeros(len(params))
+        for rows, lower, upper in self._intervals(params):
+            total -= 2 * _log_normal_share(lower, upper) @ self.design.weights[rows]
+        return total
+
+    def _row_derivatives(self, params: np.ndarray) -> RowDerivatives:
+        lower, upper = self._interval(params)
+        log_p = _log_normal_share(lower, upper)
+        low, up = (np.exp(-(z**2) / 2 - log_p) / np.sqrt(2 * np.pi) for z in (lower, upper))
+        return RowDerivatives(low, up, low * (low - up - lower), up * (up - low + upper), -low * up)
+
+
+def _log_normal_share(lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+    """`log(Φ(upper) − Φ(lower))`, taken in the left tail, where it keeps its digits."""
+    lower, upper = np.minimum(lower, -upper), np.minimum(upper, -lower)
+    with np.errstate(all="ignore"):
+        logs = np.log(ndtr(upper) - ndtr(lower))
+        if (deep := upper < -30).any():
+            top = log_ndtr(upper[deep])
+            logs[deep] = top + np.log1p(-np.exp(log_ndtr(lower[deep]) - top))
+    return logs
