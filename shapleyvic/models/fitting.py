@@ -9,6 +9,7 @@ from shapleyvic.errors import DataError, listing
 from shapleyvic.families import likelihood_of
 from shapleyvic.families.likelihood import Likelihood, NormalPrior, Penalised
 from shapleyvic.models.covariance import Sandwich, design_based, design_effects
+from shapleyvic.models.leaps import Runaway
 from shapleyvic.models.saddles import preferred_side, way_off_saddle
 from shapleyvic.models.secants import Secants
 
@@ -238,7 +239,7 @@ def _newton(
     is_concave, lean = True, np.zeros(len(params))
     if isinstance(problem, Penalised) and not problem.is_concave:
         is_concave, lean = False, _LEAN * preferred_side(problem)
-    secants = Secants()
+    secants, runaway = Secants(), Runaway()
     sound = None  # the last point whose derivatives were finite
     for _ in range(_MOST_PENALISED_STEPS if isinstance(problem, Penalised) else _MOST_STEPS):
         with np.errstate(all="ignore"):
@@ -252,14 +253,18 @@ def _newton(
             break
         step, sound = proposal, (params, deviance, information)
         # Huge weights leave the deviance no digit that is as small as the tolerance.
-        if abs(score @ step) < max(tolerance * unit, np.spacing(abs(deviance))):
+        promise, least = score @ step, max(tolerance * unit, np.spacing(abs(deviance)))
+        if abs(promise) < least:
             return (
                 params + step * (np.abs(step).max(initial=0) < _SETTLED),
                 deviance,
                 step,
                 information,
             )
-        if not is_concave and score @ step < _CLOSE * unit:
+        if is_concave and (leap := runaway.leap(problem, params, deviance, step, promise, least)):
+            params, deviance = leap
+            continue
+        if not is_concave and promise < _CLOSE * unit:
             # Firth's matrix is not the curvature, so its own steps close in only slowly.
             step = secants.step(params, score, information)
         if isinstance(problem, Penalised):
