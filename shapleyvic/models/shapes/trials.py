@@ -40,6 +40,7 @@ class Trial:
     fit: Fit
     restrained: bool = False
     has_repeats: bool = False
+    guessed_limit: np.ndarray | None = None
 
     @classmethod
     def of(cls, empty: Design, terms: Terms, start: np.ndarray | None = None) -> "Trial":
@@ -63,7 +64,12 @@ class Trial:
     @cached_property
     def limit(self) -> Fit:
         """The fit that the likelihood alone tends to."""
-        return limiting_fit(self.likelihood, self.fit.params) if self.restrained else self.fit
+        if not self.restrained:
+            return self.fit
+        start, guess = self.fit.params, self.guessed_limit
+        if guess is not None and np.less(*self.likelihood.deviances(np.array([guess, start]))):
+            start = guess
+        return limiting_fit(self.likelihood, start)
 
     @cached_property
     def knows_limit(self) -> bool:
@@ -130,7 +136,10 @@ class Trial:
             return Trial(self.empty, terms, likelihood, limit, has_repeats=True)
         if not self.restrained:
             return Trial._fitted(self.empty, terms, likelihood, start)
-        return Trial(self.empty, terms, likelihood, _restrained_fit(likelihood, start), True)
+        fit = _restrained_fit(likelihood, start)
+        # The prior holds most effects back as far as it did before the change.
+        guess = fit.params + self._carried(self.limit.params, changes) - start
+        return Trial(self.empty, terms, likelihood, fit, restrained=True, guessed_limit=guess)
 
     def _carried(self, params: np.ndarray, changes: Terms) -> np.ndarray:
         """The parameters that come closest to these, once some blocks have changed."""
