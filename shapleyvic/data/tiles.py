@@ -52,6 +52,12 @@ def cross_products(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return weighted_gram(x, weights)[1:, 1:]
 
 
+def quadratic_forms(x: np.ndarray, square: np.ndarray) -> np.ndarray:
+    """The diagonal of `XSX'` for `X = [1, x]`."""
+    tiles = (with_intercept(x[rows]).T for rows in runs(len(x)))
+    return np.concatenate([np.einsum("ij,ij->j", square @ tile, tile) for tile in tiles])
+
+
 def multiply_in_place(x: np.ndarray, square: np.ndarray) -> np.ndarray:
     """`x @ square`, written over `x`."""
     for rows in runs(len(x)):

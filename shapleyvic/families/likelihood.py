@@ -12,6 +12,7 @@ from shapleyvic.data.tiles import cross_products
 from shapleyvic.families.products import Products
 
 _TILE_CELLS = 32_768  # a tile of linear predictors stays in the processor's cache
+_FEW_MODELS = 8  # whose sums on all rows take little room
 PRIOR_SD = 2.5  # of an effect on the scale of log odds, log hazards or log rates
 
 
@@ -101,8 +102,8 @@ class Likelihood(ABC):
     ) -> Iterator[tuple[slice, np.ndarray]]:
         """Runs of rows, each with its (models, rows) sums of the slopes' terms."""
         slopes = params[:, self.n_leading if n_leading is None else n_leading :]
-        if len(params) == 1:
-            yield slice(None), self.products.sums(slopes[0])[None]
+        if len(params) == 1 or (len(params) <= _FEW_MODELS and self.products.sparse):
+            yield slice(None), self.products.sums(slopes)
             return
         step = max(256, _TILE_CELLS // len(params))
         for start in range(0, len(self.design.y), step):

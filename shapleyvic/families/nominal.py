@@ -130,8 +130,7 @@ class MultinomialLikelihood(Likelihood):
         """(classes, rows)."""
         terms = params.reshape(-1, self.n_leading).T
         shares = np.zeros((self.n_leading + 1, len(self.design.y)))
-        np.matmul(terms[:, 1:], self.design.x.T, out=shares[1:])
-        shares[1:] += terms[:, :1]
+        np.add(self.products.sums(terms[:, 1:]), terms[:, :1], out=shares[1:])
         shares -= shares.max(axis=0)
         np.exp(shares, out=shares)
         shares /= shares.sum(axis=0)

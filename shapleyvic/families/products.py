@@ -1,22 +1,18 @@
-"""Weighted cross-products of `X = [1, x]`, which take most of the time of any fit.
-
-Standardising fills in the zeros of a factor's dummies. Shifting each column by its commonest value
-brings them back, and a product with hundreds of dummies then costs as little as one with a few.
-"""
+"""Weighted cross-products of `X = [1, x]`, which take most of the time of any fit."""
 
 from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
-from scipy.sparse import csc_array, csr_array
 
-from shapleyvic.compiled import jit
 from shapleyvic.data.symmetric import log_determinant
-from shapleyvic.data.tiles import runs, weighted_gram, with_intercept
+from shapleyvic.data.tiles import quadratic_forms, runs, weighted_gram, with_intercept
+from shapleyvic.families.sparse_columns import SparseColumns
 
 _ROWS_TO_JUDGE = 127  # odd, so that a median is one of the values
-_SPARSE_SHARE = 0.04  # of the products; BLAS does all of them in the time a loop takes for these
-_FEWEST_SPARSE_COLUMNS = 64  # with fewer, finding the zeros takes as long as they save
+_SPARSE_COST = 16  # full products that take as long as one of two sparse columns
+# With fewer columns, or rows × columns², finding the zeros takes as long as they save.
+_FEWEST_SPARSE_COLUMNS, _FEWEST_SPARSE_PRODUCTS = 40, 10_000_000
 _WELL_FILLED = 0.25  # beyond this share, picking out a column's rows costs more than its zeros do
 _PAIRED_ROWS, _MOST_PAIRED_COLUMNS = 512, 128  # all their products of pairs take 34 MB at most
 
@@ -29,27 +25,16 @@ class Products:
 
     def gram(self, weights: np.ndarray) -> np.ndarray:
         """`X'WX`."""
-        if (rows := self._sparse) is None:
-            return weighted_gram(self._x, weights)
-        lower = _sparse_gram(rows.indptr, rows.indices, rows.data, weights, rows.shape[1])
-        gram = lower + np.tril(lower, -1).T
-        # Each column is its shifted self, plus the shift times the column of ones.
-        gram[1:] += np.outer(self._shifts, gram[0])
-        gram[:, 1:] += np.outer(gram[:, 0], self._shifts)
-        return gram
+        return self.sparse.gram(weights) if self.sparse else weighted_gram(self._x, weights)
 
     def sums(self, slopes: np.ndarray) -> np.ndarray:
-        """`x @ slopes`, for one model."""
-        if (rows := self._sparse) is None:
-            return self._x @ slopes
-        return np.asarray(rows @ np.append(self._shifts @ slopes, slopes))
+        """`x @ slopes`, for the slopes along the last axis."""
+        return self.sparse.sums(slopes) if self.sparse else slopes @ self._x.T
 
     def totals(self, weights: np.ndarray) -> np.ndarray:
         """`X'w`, for the weights along the last axis."""
-        if (rows := self._sparse) is not None:
-            totals = np.asarray(weights @ rows)
-            totals[..., 1:] += totals[..., :1] * self._shifts
-            return totals
+        if self.sparse:
+            return self.sparse.totals(weights)
         if weights.ndim == 1:
             return np.append(weights.sum(), weights @ self._x)
         products = sum(weights[:, run] @ self._x[run] for run in runs(len(self._x)))
@@ -57,13 +42,9 @@ class Products:
 
     def variances(self, covariance: np.ndarray) -> np.ndarray:
         """The variance of each row's linear predictor: the diagonal of `XCX'`."""
-        if (rows := self._sparse) is None:
-            tiles = (with_intercept(self._x[run]).T for run in runs(len(self._x)))
-            return np.concatenate([np.einsum("ij,ij->j", covariance @ x, x) for x in tiles])
-        shifted = covariance.copy()
-        shifted[0] += self._shifts @ shifted[1:]
-        shifted[:, 0] += shifted[:, 1:] @ self._shifts
-        return np.asarray(_sparse_variances(rows.indptr, rows.indices, rows.data, shifted))
+        if self.sparse:
+            return self.sparse.variances(covariance)
+        return quadratic_forms(self._x, covariance)
 
     def log_determinants(self, weights: np.ndarray) -> np.ndarray:
         """Of `X'WX`, for (rows, sets) weights. Minus infinity once rounding takes over.
@@ -90,20 +71,16 @@ class Products:
         return np.median(self._some_rows, axis=0)
 
     @cached_property
-    def _sparse(self) -> csr_array | None:
-        """The shifted `X`, if it is mostly zeros."""
-        x = self._x
-        if x.shape[1] < _FEWEST_SPARSE_COLUMNS:
+    def sparse(self) -> SparseColumns | None:
+        """The same products without the dummies' zeros, where that halves the work."""
+        n_rows, size = self._x.shape
+        if size < _FEWEST_SPARSE_COLUMNS or n_rows * size**2 < _FEWEST_SPARSE_PRODUCTS:
             return None
-        filled = (self._some_rows != self._shifts).mean(axis=1)  # an imputed factor fills its row
-        if (filled**2).mean() > _SPARSE_SHARE:
-            return None
-        rows, values = [np.arange(len(x))], [np.ones(len(x))]
-        for column, shift in zip(x.T, self._shifts, strict=True):
-            rows.append(np.flatnonzero(column != shift))
-            values.append(column[rows[-1]] - shift)
-        entries = np.concatenate(values), np.concatenate(rows), np.cumsum([0, *map(len, rows)])
-        return csc_array(entries, (len(x), len(rows))).tocsr()
+        is_filled = self._some_rows != self._shifts
+        is_sparse = is_filled.mean(axis=0) <= _WELL_FILLED
+        n_full, n_filled = (~is_sparse).sum(), is_filled[:, is_sparse].sum(axis=1)
+        work = n_full**2 + _SPARSE_COST * np.mean(n_filled * (n_filled + n_full / 2))
+        return SparseColumns(self._x, is_sparse, self._shifts) if work < size**2 / 2 else None
 
     @cached_property
     def _fullest_first(self) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
@@ -130,31 +107,3 @@ def _sums_of_pairs(columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
             np.multiply(own[: at + 1], own[at], out=products[first:end])
         sums += products @ weights[rows]
     return sums
-
-
-@jit
-def _sparse_gram(
-    firsts: np.ndarray, columns: np.ndarray, values: np.ndarray, weights: np.ndarray, size: int
-) -> np.ndarray:
-    """The lower triangle. Unsigned indices spare numba a test for negative ones."""
-    gram = np.zeros((size, size))
-    for row in range(len(weights)):
-        for one in range(firsts[row], firsts[row + 1]):
-            column, weighted = np.uint64(columns[one]), weights[row] * values[one]
-            for other in range(np.uint64(firsts[row]), np.uint64(one + 1)):
-                gram[column, np.uint64(columns[other])] += weighted * values[other]
-    return gram
-
-
-@jit
-def _sparse_variances(
-    firsts: np.ndarray, columns: np.ndarray, values: np.ndarray, covariance: np.ndarray
-) -> np.ndarray:
-    variances = np.zeros(len(firsts) - 1)
-    for row in range(len(variances)):
-        for one in range(firsts[row], firsts[row + 1]):
-            column, earlier = np.uint64(columns[one]), 0.0
-            for other in range(np.uint64(firsts[row]), np.uint64(one)):
-                earlier += covariance[column, np.uint64(columns[other])] * values[other]
-            variances[row] += values[one] * (2 * earlier + values[one] * covariance[column, column])
-    return variances

@@ -42,14 +42,19 @@ def test_multiplying_in_place():
     np.testing.assert_allclose(multiply_in_place(x.copy(), square), x @ square, atol=1e-12)
 
 
-@pytest.mark.parametrize(("n_numbers", "n_levels"), [(6, 3), (3, 90), (0, 70), (140, 40)])
+@pytest.mark.parametrize(("n_numbers", "n_levels"), [(6, 3), (3, 90), (0, 70), (30, 50), (140, 40)])
 def test_products_are_the_same_whether_or_not_dummies_are_made_sparse(n_numbers, n_levels):
     rng = np.random.default_rng(n_levels)
     x = standardised(2500, n_numbers, n_levels, rng)
+    x = x.T[rng.permutation(x.shape[1])].T
     whole, products, weights = with_ones(x), Products(x), rng.exponential(size=(len(x), 3))
     grams = np.array([(whole.T * each) @ whole for each in weights.T])
     np.testing.assert_allclose(products.gram(weights[:, 0].copy()), grams[0], atol=1e-8)
     np.testing.assert_allclose(products.totals(weights[:, 0]), weights[:, 0] @ whole, atol=1e-8)
+    np.testing.assert_allclose(products.totals(weights.T), weights.T @ whole, atol=1e-8)
+    for slopes in (x[0], x[:3]):
+        np.testing.assert_allclose(products.sums(slopes), slopes @ x.T, atol=1e-8)
+    assert bool(products.sparse) == (n_levels > n_numbers)
     covariance = np.linalg.inv(grams[0])
     variances = np.einsum("ij,ij->i", whole @ covariance, whole)
     np.testing.assert_allclose(products.variances(covariance), variances, rtol=1e-8)
