@@ -164,10 +164,10 @@ class Sample:
             patients = rng.choice(self.n_rows, size, replace=False)
             rows = ends.searchsorted(patients, "right")
             return self.counted(np.bincount(rows, minlength=len(self)))
-        members = _groups(self.clusters)
-        shuffled = [members[at] for at in rng.permutation(len(members))]
-        enough = np.cumsum([self.frequencies[rows].sum() for rows in shuffled]).searchsorted(size)
-        return self.take(np.sort(np.concatenate(shuffled[: enough + 1])))
+        sizes = np.bincount(self.units.of_row, self.frequencies)
+        shuffled = rng.permutation(len(sizes))
+        enough = sizes[shuffled].cumsum().searchsorted(size)
+        return self.take(np.flatnonzero(np.isin(self.units.of_row, shuffled[: enough + 1])))
 
     def folds(self, count: int, seed: int) -> list[np.ndarray]:
         """Row numbers in random parts, alike in their outcomes. Clusters stay whole."""
