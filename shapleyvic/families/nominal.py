@@ -174,7 +174,7 @@ class MultinomialLikelihood(Likelihood):
 
         On a table too large for that, its score serves, whose square is the same on average.
         """
-        size, x = self.n_leading, with_intercept(self.design.x)
+        size, x = self.n_leading, np.ascontiguousarray(with_intercept(self.design.x))
         if len(x) * size * len(params) > _MOST_ROOT_CELLS:
             return self.row_scores(params)
         # The factor has a closed form (Tanabe and Sagae 1992), in the chance of any later class.
@@ -183,7 +183,10 @@ class MultinomialLikelihood(Likelihood):
         own = shares[:, :-1]
         factor = np.eye(size) - np.triu(own[:, None] / later[:, :, None], 1)
         factor *= np.sqrt(own * later / (own + later))[:, :, None]
-        return (x[:, None, :, None] * factor[:, :, None]).reshape(-1, len(params))
+        root = np.empty((len(x), size, x.shape[1], size))
+        for one, other in np.ndindex(size, size):  # broadcasting along so few classes is slow
+            np.multiply(x, factor[:, one, other, None], out=root[:, one, :, other])
+        return root.reshape(-1, len(params))
 
     def deviances(self, params: np.ndarray) -> np.ndarray:
         total, size = -params @ self._totals, self.n_leading

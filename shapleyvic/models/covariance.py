@@ -34,7 +34,7 @@ from shapleyvic.families.likelihood import Likelihood
 # A unit with this share of the information on an effect leaves no other to compare it with.
 ALONE = 0.99
 _MOST_OVER_USUAL = 3.0  # times the median design effect
-_ORTHONORMAL = 1e-10  # but for rounding
+_ORTHONORMAL = 1e-6  # but for the change in the information over a fit's last step
 _FULL_RANK = 1e-8  # with more coefficients than clusters, a sandwich would be singular
 
 
@@ -150,15 +150,16 @@ class UnitJackknife(Jackknife):
         units, self._has_baseline = likelihood.design.sample.units, not likelihood.n_leading
         self._deviations = times_lower(units.deviations(likelihood.row_scores(params)), self._root)
         # Each row's part of the information is the square of its row here, or of several in a run.
-        parts = times_lower(likelihood.information_root(params), self._root)
+        parts = likelihood.information_root(params)
         parts_a_row = len(parts) // len(units.of_row)
         of_row, weights = (x.repeat(parts_a_row) for x in (units.of_row, units.row_weights))
         self._units = replace(units, of_row=of_row, row_weights=weights)
         parts *= np.sqrt(weights)[:, None]
-        products = cross_products(parts, units.copies[of_row])
+        products = self._root.T @ cross_products(parts, units.copies[of_row]) @ self._root
         if np.abs(products - np.eye(len(products))).max() > _ORTHONORMAL:
-            multiply_in_place(parts, _inverse_root(products))
-        self._parts = parts
+            self._parts = multiply_in_place(parts, self._root @ _inverse_root(products))
+        else:
+            self._parts = times_lower(parts, self._root)
 
     def _squared_steps(self) -> np.ndarray:
         sample, deviations = self._design.sample, self._deviations
