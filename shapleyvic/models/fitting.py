@@ -14,7 +14,8 @@ from shapleyvic.models.saddles import preferred_side, way_off_saddle
 from shapleyvic.models.secants import Secants
 
 _CONVERGED = 1e-10  # the fall in deviance that the next step promises
-_NEAR_LIMIT = 1e-4  # the same, for a deviance that is only compared with a shape's price
+_NEAR_ENOUGH = 1e-4  # the same, for a deviance that is only compared with a shape's price
+_AT_LIMIT = 1e-7  # the same, by when even a flat effect has settled, unless it runs away
 _CLOSE = 1e-3  # the same, from where a longer step will hardly lead to another maximum
 _ROUGH = 0.01  # the same, a tenth of a standard error, for a refit that only shows a spread
 _RUNNING_AWAY = 0.05  # a last step that still moves some linear predictor this far
@@ -162,8 +163,8 @@ def regular_fit(likelihood: Likelihood, start: np.ndarray | None = None) -> Fit 
     return found if is_unique and has_moved and not found.separated else None
 
 
-def fit_under(prior: NormalPrior, start: np.ndarray | None, tolerance: float = _CONVERGED) -> Fit:
-    """The optimum under a prior. It is unique, so neither the start nor rounding can move it.
+def fit_under(prior: NormalPrior, start: np.ndarray | None, tolerance: float = _NEAR_ENOUGH) -> Fit:
+    """The optimum under a prior. It is unique, so the start moves it only within tolerance.
 
     The covariance is that of a simple sample.
     """
@@ -184,7 +185,7 @@ def fit_under(prior: NormalPrior, start: np.ndarray | None, tolerance: float = _
 
 
 def limiting_fit(
-    likelihood: Likelihood, start: np.ndarray | None, tolerance: float = _NEAR_LIMIT
+    likelihood: Likelihood, start: np.ndarray | None, tolerance: float = _AT_LIMIT
 ) -> Fit:
     """The fit that the likelihood tends to, with the variables that only a prior holds back.
 

@@ -143,7 +143,7 @@ class Guard:
         terms = {key: search.columns(key, block)}
         if not led or np.isinf(search.cost({key: block}, terms)):
             return False
-        trial = before.changed(terms)
+        trial = search.trial_of({key: block})
         if trial.loses_more(search.price, before) or trial.separates(before, [key]):
             return False
         if must_explain and all(map(trial.is_significant, led)):

@@ -58,6 +58,7 @@ class Search:
         self.n_pairings = 1
         self._has_full_cells: dict[Key, bool] = {}
         self._too_steep: list[Changes] = []
+        self._latest: tuple[Trial, Changes, Trial] | None = None
 
     def bend(self, passes: int = 2) -> None:
         """Give each number its best form, the clearest first, so that no correlate takes it."""
@@ -196,12 +197,19 @@ class Search:
     def _pairs_with(self, name: str) -> set[Key]:
         return {key for key, block in self.blocks.items() if len(block.parts) > 1 and name in key}
 
+    def trial_of(self, changes: Changes) -> Trial:
+        """The fit with a change. The last is remembered, for a guard may take what did not pay."""
+        if self._latest is None or self._latest[:2] != (self.trial, changes):
+            terms = {key: self.columns(key, block) for key, block in changes.items()}
+            self._latest = self.trial, changes, self.trial.changed(terms)
+        return self._latest[2]
+
     def attempt(self, changes: Changes, least: float = -np.inf) -> bool:
         """Fit a change, and keep it if it pays, and gains more than some least."""
         terms = {key: self.columns(key, block) for key, block in changes.items()}
         if np.isinf(cost := self.cost(changes, terms)):
             return False
-        trial = self.trial.changed(terms)
+        trial = self.trial_of(changes)
         keys = [key for key in changes if len(key) > 1] or [*changes]
         if not trial.gains_more(max(cost, least), self.trial, keys):
             return False

@@ -1,7 +1,7 @@
 """Fitting and comparing models that differ in a few blocks, through the family's likelihood."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 
@@ -41,6 +41,7 @@ class Trial:
     restrained: bool = False
     has_repeats: bool = False
     guessed_limit: np.ndarray | None = None
+    separates_alone: dict[Key, bool] = field(default_factory=dict)  # of the blocks tried so far
 
     @classmethod
     def of(cls, empty: Design, terms: Terms, start: np.ndarray | None = None) -> "Trial":
@@ -139,7 +140,15 @@ class Trial:
         fit = _restrained_fit(likelihood, start)
         # The prior holds most effects back as far as it did before the change.
         guess = fit.params + self._carried(self.limit.params, changes) - start
-        return Trial(self.empty, terms, likelihood, fit, restrained=True, guessed_limit=guess)
+        known = {key: x for key, x in self.separates_alone.items() if key not in changes}
+        return replace(
+            self,
+            terms=terms,
+            likelihood=likelihood,
+            fit=fit,
+            guessed_limit=guess,
+            separates_alone=known,
+        )
 
     def _carried(self, params: np.ndarray, changes: Terms) -> np.ndarray:
         """The parameters that come closest to these, once some blocks have changed."""
@@ -154,9 +163,11 @@ class Trial:
     @cached_property
     def perfect_predictors(self) -> set[Key]:
         """The blocks that separate the outcome even alone."""
-        running = {key: x for key, x in self.terms.items() if _name(key) in self.limit.separated}
-        alone = {key: _design(self.empty, {key: x}).summed() for key, x in running.items()}
-        return {key for key, design in alone.items() if not regular_fit(likelihood_of(design))}
+        running = {key for key in self.terms if _name(key) in self.limit.separated}
+        for key in running - self.separates_alone.keys():
+            alone = _design(self.empty, {key: self.terms[key]}).summed()
+            self.separates_alone[key] = regular_fit(likelihood_of(alone)) is None
+        return {key for key in running if self.separates_alone[key]}
 
     def separates(self, other: "Trial", keys: Sequence[Key]) -> bool:
         """Whether some changed blocks predict rows perfectly, or let others do so anew."""
