@@ -14,9 +14,9 @@ import numpy as np
 
 from shapleyvic.compiled import jit_in_place, jit_inline
 from shapleyvic.importance.elementary import FARTHEST, exp, single_log
-from shapleyvic.importance.vectors import WIDTH, Array, Emitter, aligned, emitted, same
+from shapleyvic.importance.vectors import NATIVE, WIDTH, Array, Emitter, aligned, emitted, same
 
-_AT_ONCE = 8  # points, whose sums stay in registers
+_AT_ONCE = NATIVE // 2  # points, whose sums stay in registers
 _MOST_AGAINST = 1e18  # a mixture's odds are cut off here, so that two can be multiplied
 _NEAR = FARTHEST - log(_MOST_AGAINST)  # beside log odds this small, the cut in `exp` is harmless
 _LEAST_TRUSTED = 1e5 / _MOST_AGAINST  # for each point; above it, the odds' cut leaves five digits

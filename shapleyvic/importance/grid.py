@@ -141,7 +141,10 @@ def _find_powers(
     cells: Array,
     powers: Array,
 ) -> None:
-    """Each row's place among the moments, and its `weight * (1, t, t², t³)`."""
+    """Each row's place among the moments, and its `weight * (1, t, t², t³)`.
+
+    Within a vector, the powers come for rows 0, 4, 8 and 12, then for 1, 5, 9 and 13, and so on.
+    """
     builder, whole = emit.builder, ir.VectorType(cells.kind, WIDTH)
     scale, shift = (emit.splat(builder.fptrunc(each, values.kind)) for each in (scale, shift))
     turns = whole([lane % _COPIES for lane in range(WIDTH)])
@@ -156,10 +159,19 @@ def _find_powers(
         if powers.kind != values.kind:
             terms[1:] = [builder.fadd(each, t.type([0.5] * WIDTH)) for each in terms[1:]]
             terms = [builder.fptosi(each, whole) for each in terms]
-        low, high = [emit.pick(terms[at], terms[at + 1], range(2 * WIDTH)) for at in (0, 2)]
-        by_row = (power * WIDTH + lane for lane in range(WIDTH) for power in range(_POWERS))
-        emit.store(emit.pick(low, high, by_row), powers, builder.mul(row, row.type(_POWERS)))
+        pairs = [_interleaved(emit, terms[at], terms[at + 1], 1) for at in (0, 2)]
+        by_row = [
+            each for both in zip(*pairs, strict=True) for each in _interleaved(emit, *both, 2)
+        ]
+        for at, each in enumerate(by_row):
+            emit.store(each, powers, emit.place(row, _POWERS, at * WIDTH))
         emit.store(builder.add(copies, builder.mul(cell, whole([_POWERS] * WIDTH))), cells, row)
+
+
+def _interleaved(emit: Emitter, one: Any, other: Any, run: int) -> list[Any]:
+    """A `run` of lanes from each by turns, within each four: moves between fours cost more."""
+    turns = np.arange(2 * WIDTH).reshape(2, WIDTH // 4, 2, 2 // run, run).transpose(2, 1, 3, 0, 4)
+    return [emit.pick(one, other, half.ravel().tolist()) for half in turns]
 
 
 @emitted
@@ -175,11 +187,12 @@ def _add_powers(
 ) -> None:
     """The sides take turns, so that one's additions fill the other's waits."""
     builder = emit.builder
-    with emit.loop(0, count, 4) as (first, _):
-        for row in (emit.plus(first, more) for more in range(4)):
+    with emit.loop(0, count, WIDTH) as (first, _):
+        for lane in range(WIDTH):
+            place = emit.place(first, _POWERS, lane % 4 * WIDTH + lane // 4 * _POWERS)
             for cells, powers, sums in ((cells_a, powers_a, sums_a), (cells_b, powers_b, sums_b)):
-                at = builder.zext(emit.number(cells, row), row.type)
-                own = emit.load(powers, builder.mul(row, row.type(_POWERS)), _POWERS)
+                at = builder.zext(emit.number(cells, emit.plus(first, lane)), first.type)
+                own = emit.load(powers, place, _POWERS)
                 emit.store(emit.add(emit.load(sums, at, _POWERS), own), sums, at)
 
 

@@ -2,7 +2,7 @@
 
 Both g and the loss are then polynomials, to within the grid's own error. So the rows can be
 replaced by weights on 16 Chebyshev nodes, which follow from their moments. Those are sums that take
-16 rows at once, whereas the grid must place each row alone.
+many rows at once, whereas the grid must place each row alone.
 """
 
 import math
@@ -16,9 +16,9 @@ from shapleyvic.compiled import jit_in_place, jit_inline
 from shapleyvic.importance.coalitions import vector_exp, vector_log
 from shapleyvic.importance.layout import UNIT, PackedRows
 from shapleyvic.importance.parts import Parts
-from shapleyvic.importance.vectors import WIDTH, Array, Emitter, aligned, emitted
+from shapleyvic.importance.vectors import NATIVE, WIDTH, Array, Emitter, aligned, emitted
 
-_MOMENTS = 16  # their sums, and what feeds them, just fit in 32 registers
+_MOMENTS = 16  # their sums, and what feeds them, just fit in AVX-512's 32 registers
 # A part's width in logits, for linear predictors with a variance of 1 or more. A loss then errs by
 # 2e-5 at worst, and by ten times less for each two or three logits less.
 _WIDEST, _NARROWEST = 10.0, 4.0
@@ -113,20 +113,16 @@ def _add_weights(
     into: Array,
 ) -> None:
     """Add what `count` moments `Σ weight · T_k(scale · value + shift)` give the nodes."""
-    builder, sums = emit.builder, emit.running(_MOMENTS, values.kind)
-    scale, shift = emit.splat(scale), emit.splat(shift)
-    with emit.loop(first, stop, WIDTH) as (row, _):
-        t = emit.multiply_add(emit.load(values, row), scale, shift)
-        weight, twice = emit.load(weights, row), builder.fadd(t, t)
-        twice_second = emit.multiply_add(twice, twice, t.type([-2.0] * WIDTH))
-        terms = [weight, builder.fmul(t, weight)]
-        for k, running in enumerate(sums[:count]):
-            if k >= 2:
-                # T(k) = 2·T(n)·T(k − n) − T(k − 2n). With n = 2, two chains run side by side.
-                n, factor = (1, twice) if k == 2 else (2, twice_second)
-                older = builder.fneg(terms[abs(k - 2 * n)])
-                terms.append(emit.multiply_add(factor, terms[k - n], older))
-            emit.update(running, builder.fadd, terms[k])
+    builder, sums = emit.builder, emit.running(_MOMENTS, values.kind, NATIVE)
+    scale, shift = emit.splat(scale, NATIVE), emit.splat(shift, NATIVE)
+    # Sums that the registers cannot hold are very slow. The even and the odd can go separately.
+    n_passes = WIDTH // NATIVE
+    for turn in range(n_passes):
+        with emit.loop(first, stop, NATIVE) as (row, _):
+            t = emit.multiply_add(emit.load(values, row, NATIVE), scale, shift)
+            terms = _chebyshev(emit, t, emit.load(weights, row, NATIVE), count)
+            for k in range(turn, count, n_passes):
+                emit.update(sums[k], builder.fadd, terms[k])
     doubles = ir.VectorType(into.kind, _MOMENTS)
     moments = builder.fpext(emit.folded(sums, builder.fadd), doubles)
     halves = [emit.load(into, 0, _MOMENTS), doubles(None)]
@@ -134,6 +130,18 @@ def _add_weights(
         moment = emit.pick(moments, moments, [k] * _MOMENTS)
         halves[k % 2] = emit.multiply_add(moment, doubles(shares), halves[k % 2])
     emit.store(builder.fadd(*halves), into, 0)
+
+
+def _chebyshev(emit: Emitter, t: Any, weight: Any, count: int) -> list[Any]:
+    """`weight · T_k(t)` for each k. The compiler drops those that nothing needs."""
+    builder = emit.builder
+    terms, twice = [weight, builder.fmul(t, weight)], builder.fadd(t, t)
+    twice_second = emit.multiply_add(twice, twice, t.type([-2.0] * NATIVE))
+    for k in range(2, count):
+        # T(k) = 2·T(n)·T(k − n) − T(k − 2n). With n = 2, two chains run side by side.
+        n, factor = (1, twice) if k == 2 else (2, twice_second)
+        terms.append(emit.multiply_add(factor, terms[k - n], builder.fneg(terms[abs(k - 2 * n)])))
+    return terms
 
 
 _add_all_weights = emitted(partial(_add_weights, _MOMENTS))

@@ -9,13 +9,16 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 WIDTH = 16  # numbers in a vector
 BLOCK = 4 * WIDTH  # four sums side by side keep the processor busy
+# Without AVX-512, the registers have a quarter of the room. A loop that keeps many vectors then
+# takes narrower ones. Padding never depends on this, since a worker may have another processor.
+NATIVE = WIDTH if binding.get_host_cpu_features().get("avx512f") else WIDTH // 2
 _CACHE_LINE = 64  # bytes, on x86 and most ARM processors
 _LANE, _INDEX = ir.IntType(32), ir.IntType(64)
 
@@ -127,7 +130,7 @@ class Emitter:
                 combine(*(self.pick(one, other, range(odd, 2 * count, 2)) for odd in (0, 1)))
                 for one, other in zip(vectors[::2], vectors[1::2], strict=True)
             ]
-        return vectors[0]
+        return vectors[0] if len(vectors) == 1 else self.pick(*vectors, range(len(runnings)))
 
     def across(self, running: Any, combine: Callable[[Any, Any], Any]) -> Any:
         """A vector with the combination of all its lanes in each."""
