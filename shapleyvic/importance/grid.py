@@ -159,10 +159,8 @@ def _find_powers(
         if powers.kind != values.kind:
             terms[1:] = [builder.fadd(each, t.type([0.5] * WIDTH)) for each in terms[1:]]
             terms = [builder.fptosi(each, whole) for each in terms]
-        pairs = [_interleaved(emit, terms[at], terms[at + 1], 1) for at in (0, 2)]
-        by_row = [
-            each for both in zip(*pairs, strict=True) for each in _interleaved(emit, *both, 2)
-        ]
+        (a, b), (c, d) = (_interleaved(emit, terms[at], terms[at + 1], 1) for at in (0, 2))
+        by_row = _interleaved(emit, a, c, 2) + _interleaved(emit, b, d, 2)
         for at, each in enumerate(by_row):
             emit.store(each, powers, emit.place(row, _POWERS, at * WIDTH))
         emit.store(builder.add(copies, builder.mul(cell, whole([_POWERS] * WIDTH))), cells, row)

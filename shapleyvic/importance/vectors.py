@@ -130,7 +130,7 @@ class Emitter:
                 combine(*(self.pick(one, other, range(odd, 2 * count, 2)) for odd in (0, 1)))
                 for one, other in zip(vectors[::2], vectors[1::2], strict=True)
             ]
-        return vectors[0] if len(vectors) == 1 else self.pick(*vectors, range(len(runnings)))
+        return self.pick(vectors[0], vectors[-1], range(len(runnings)))
 
     def across(self, running: Any, combine: Callable[[Any, Any], Any]) -> Any:
         """A vector with the combination of all its lanes in each."""
