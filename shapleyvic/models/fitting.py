@@ -107,8 +107,8 @@ def fit(
     used = None
     if penalise and (vague := separated or _held_by_fills(likelihood, information)):
         penalised = likelihood.penalised() if penalty is None else penalty(likelihood)
-        params, deviance = _penalised_maximum(penalised, null, unit)
-        separated = (separated and _culprits(likelihood, params, unit)) or vague
+        far, (params, deviance) = params, _penalised_maximum(penalised, null, unit)
+        separated = (separated and _culprits(likelihood, params, far, unit)) or vague
         information, used = penalised.information(params), penalised.name
     unit = likelihood.dispersion(params)
     unpenalised = likelihood.deviances(params[None])[0] if used else deviance
@@ -169,8 +169,7 @@ def fit_under(prior: NormalPrior, start: np.ndarray | None, tolerance: float = _
     The covariance is that of a simple sample.
     """
     likelihood, null = prior.plain, _null(prior.plain)
-    if start is None or not np.less(*prior.deviances(np.array([start, null]))):
-        start = null
+    start = better_start(prior, start, null)
     params, deviance, _, information = _newton(prior, start, likelihood.dispersion(null), tolerance)
     unit = likelihood.dispersion(params)
     at_null, unpenalised = likelihood.deviances(np.array([null, params]))
@@ -208,6 +207,16 @@ def finite_maximum(likelihood: Likelihood, start: np.ndarray) -> np.ndarray | No
 def objective(likelihood: Likelihood, optimum: Fit) -> Likelihood | Penalised:
     """What the optimum is the optimum of."""
     return likelihood.penalised() if optimum.penalty else likelihood
+
+
+def better_start(
+    problem: Likelihood | Penalised, guess: np.ndarray | None, safe: np.ndarray
+) -> np.ndarray:
+    """A `guess`, if there is one and it fits better than a `safe` start."""
+    if guess is None:
+        return safe
+    at_guess, at_safe = problem.deviances(np.array([guess, safe]))
+    return guess if at_guess < at_safe else safe
 
 
 def _null(likelihood: Likelihood) -> np.ndarray:
@@ -334,16 +343,19 @@ def _held_by_fills(likelihood: Likelihood, information: np.ndarray) -> tuple[str
     return tuple(found)
 
 
-def _culprits(likelihood: Likelihood, penalised: np.ndarray, unit: float) -> tuple[str, ...]:
+def _culprits(
+    likelihood: Likelihood, penalised: np.ndarray, far: np.ndarray, unit: float
+) -> tuple[str, ...]:
     """The variables that separate the outcome alone, and any that do so only together.
 
     Far out, rounding decides which of them a step moves, and where the steps end. But all have
     lost their information at the one optimum under a faint prior, and the step that leads out from
-    the `penalised` optimum is well determined.
+    the `penalised` optimum is well determined. `far` is where the unpenalised steps ended.
     """
     design, n_leading = likelihood.design, likelihood.n_leading
     first_information = likelihood.derivatives(_null(likelihood))[1]
-    last_information = _newton(_faint_prior(likelihood), penalised, unit)[3]
+    faint = _faint_prior(likelihood)
+    last_information = _newton(faint, better_start(faint, far, penalised), unit)[3]
     first, last = (_invert(x, likelihood, False) for x in (first_information, last_information))
     is_vague = np.diag(last > _SUSPECT * first)[n_leading:]
     vague = np.flatnonzero(is_vague) // design.outcome.n_linear

@@ -14,7 +14,7 @@ from shapleyvic.errors import DataError
 from shapleyvic.families import family_of, likelihood_of
 from shapleyvic.families.likelihood import PRIOR_SD, Likelihood, NormalPrior, between_any
 from shapleyvic.models.covariance import Jackknife, design_effects, hotelling, jackknife_of
-from shapleyvic.models.fitting import FAINT, Fit, fit_under, limiting_fit, regular_fit
+from shapleyvic.models.fitting import FAINT, Fit, better_start, fit_under, limiting_fit, regular_fit
 from shapleyvic.models.shapes.allowance import LEVEL
 
 # The centred (columns, rows) of each block, under the names of the table's columns that it reads.
@@ -67,9 +67,7 @@ class Trial:
         """The fit that the likelihood alone tends to."""
         if not self.restrained:
             return self.fit
-        start, guess = self.fit.params, self.guessed_limit
-        if guess is not None and np.less(*self.likelihood.deviances(np.array([guess, start]))):
-            start = guess
+        start = better_start(self.likelihood, self.guessed_limit, self.fit.params)
         return limiting_fit(self.likelihood, start)
 
     @cached_property
