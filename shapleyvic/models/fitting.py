@@ -271,7 +271,8 @@ def _newton(
                 step,
                 information,
             )
-        if is_concave and (leap := runaway.leap(problem, params, deviance, step, promise, least)):
+        may_leap = is_concave and promise < unit  # Larger ones can fall as on a tail by chance.
+        if may_leap and (leap := runaway.leap(problem, params, deviance, step, promise, least)):
             params, deviance = leap
             continue
         if not is_concave and promise < _CLOSE * unit:
