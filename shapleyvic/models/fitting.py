@@ -94,7 +94,7 @@ def fit(
     """
     null = _null(likelihood)
     unit = likelihood.dispersion(null)
-    params, deviance, step, information = _newton(
+    params, deviance, step, information = _plain_maximum(
         likelihood, null if start is None else start, unit
     )
     separated = _running_away(likelihood, step, unit)
@@ -225,6 +225,23 @@ def _null(likelihood: Likelihood) -> np.ndarray:
 
 def _faint_prior(likelihood: Likelihood) -> NormalPrior:
     return NormalPrior(likelihood, FAINT * np.eye(likelihood.design.n_slopes))
+
+
+def _plain_maximum(
+    likelihood: Likelihood, start: np.ndarray, unit: float
+) -> tuple[np.ndarray, float, np.ndarray, np.ndarray]:
+    """As `_newton`, with a second try if the steps gave out while they still promised much.
+
+    A long step can leave a rare level's rows badly fitted, yet with no information to lead back.
+    Under a prior the steps are kept short.
+    """
+    _, deviance, step, information = first = _newton(likelihood, start, unit)
+    with np.errstate(all="ignore"):
+        if likelihood.is_quadratic or abs(step @ information @ step) < unit:
+            return first
+    near = _newton(_faint_prior(likelihood), _null(likelihood), unit, _NEAR_ENOUGH)[0]
+    second = _newton(likelihood, near, unit)
+    return second if second[1] < deviance - _NEAR_ENOUGH * unit else first
 
 
 def _penalised_maximum(
