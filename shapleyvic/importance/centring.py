@@ -29,8 +29,9 @@ def checked_centre(rows: Design, slopes: np.ndarray, farthest: float) -> np.ndar
         for run in runs(len(doubtful), 0, _ROWS_AT_ONCE)
     ):
         raise DataError(
-            f"{rows.owner_of(reach.argmax())!r} moves the predictions too far to be explained. "
-            "Check its extreme values, units and missing-value codes."
+            f"{rows.owner_of(reach.argmax())!r} moves the predictions too far to be explained. If "
+            "it is very skewed, as totals often are, take its logarithm and those of columns like "
+            "it. Otherwise check its extreme values, units and missing-value codes."
         )
     return centre
 

@@ -6,7 +6,6 @@ vector, in single precision. The few for which that is too narrow are done again
 """
 
 from collections.abc import Callable
-from functools import reduce
 from math import inf, log, nan
 from typing import Any, NamedTuple
 
@@ -117,10 +116,10 @@ def _mix(
         with emit.loop(0, n_points, WIDTH) as (point, _):
             for lanes in range(0, WIDTH, _AT_ONCE):
                 at = emit.place(point, n_rivals, lanes)
-                some = _chances(
+                for some in _chances(
                     emit, rarities, emit.plus(point, lanes), of_points, at, of_rows, n_rivals
-                )
-                emit.update(chance, builder.fadd, some)
+                ):
+                    emit.update(chance, emit.add_in_order, some)
         is_uncut = builder.or_(
             builder.fcmp_ordered("<=", greater(reach, points_reach), same(FARTHEST)),
             builder.fcmp_ordered("<=", lower(reach, points_reach), same(_NEAR)),
@@ -133,8 +132,8 @@ def _mix(
 
 def _chances(
     emit: Emitter, rarities: Array, point: Any, v: Array, at: Any, u: Array, n_rivals: Any
-) -> Any:
-    """The weighted sum over a few points, whose odds start `at` this place."""
+) -> list[Any]:
+    """The weighted sum over each four of a few points, whose odds start `at` this place."""
     builder, sums = emit.builder, emit.running(_AT_ONCE, u.kind)
     for lane, running in enumerate(sums):
         builder.store(emit.splat(emit.number(rarities, emit.plus(point, lane))), running)
@@ -145,7 +144,8 @@ def _chances(
     against = [emit.chooser("<")(builder.load(each), same(_MOST_AGAINST)) for each in sums]
     # Two points share a division, which is the slowest step.
     pairs = zip(against[::2], against[1::2], strict=True)
-    return reduce(builder.fadd, (builder.fdiv(builder.fadd(*x), builder.fmul(*x)) for x in pairs))
+    chances = [builder.fdiv(builder.fadd(*x), builder.fmul(*x)) for x in pairs]
+    return list(map(emit.add_in_order, chances[::2], chances[1::2]))
 
 
 @emitted

@@ -6,7 +6,7 @@ many rows at once, whereas the grid must place each row alone.
 """
 
 import math
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -113,21 +113,30 @@ def _add_weights(
     into: Array,
 ) -> None:
     """Add what `count` moments `Σ weight · T_k(scale · value + shift)` give the nodes."""
-    builder, sums = emit.builder, emit.running(_MOMENTS, values.kind, NATIVE)
+    builder, n_parts = emit.builder, WIDTH // NATIVE
     scale, shift = emit.splat(scale, NATIVE), emit.splat(shift, NATIVE)
-    # Sums that the registers cannot hold are very slow. The even and the odd can go separately.
-    n_passes = WIDTH // NATIVE
-    for turn in range(n_passes):
-        with emit.loop(first, stop, NATIVE) as (row, _):
+
+    def moments_of(turn: int, lanes: int) -> Any:
+        sums = emit.running(_MOMENTS // n_parts, values.kind, NATIVE)
+        with emit.loop(emit.plus(first, lanes), emit.plus(stop, lanes), WIDTH) as (row, _):
             t = emit.multiply_add(emit.load(values, row, NATIVE), scale, shift)
             terms = _chebyshev(emit, t, emit.load(weights, row, NATIVE), count)
-            for k in range(turn, count, n_passes):
-                emit.update(sums[k], builder.fadd, terms[k])
+            for running, term in zip(sums, terms[turn::n_parts], strict=False):
+                emit.update(running, builder.fadd, term)
+        return emit.folded(sums, builder.fadd)
+
+    # Sums that the registers cannot hold are very slow. Narrow ones take half of each vector at a
+    # time, and the even moments apart from the odd, which leaves the same sums.
+    turns = [
+        reduce(emit.add_in_order, [moments_of(turn, lanes) for lanes in range(0, WIDTH, NATIVE)])
+        for turn in range(n_parts)
+    ]
+    turns = [builder.fpext(each, ir.VectorType(into.kind, each.type.count)) for each in turns]
     doubles = ir.VectorType(into.kind, _MOMENTS)
-    moments = builder.fpext(emit.folded(sums, builder.fadd), doubles)
     halves = [emit.load(into, 0, _MOMENTS), doubles(None)]
     for k, shares in enumerate(_TO_WEIGHTS[:count].tolist()):
-        moment = emit.pick(moments, moments, [k] * _MOMENTS)
+        moments = turns[k % n_parts]
+        moment = emit.pick(moments, moments, [k // n_parts] * _MOMENTS)
         halves[k % 2] = emit.multiply_add(moment, doubles(shares), halves[k % 2])
     emit.store(builder.fadd(*halves), into, 0)
 

@@ -17,7 +17,8 @@ from numba.extending import intrinsic
 WIDTH = 16  # numbers in a vector
 BLOCK = 4 * WIDTH  # four sums side by side keep the processor busy
 # Without AVX-512, the registers have a quarter of the room. A loop that keeps many vectors then
-# takes narrower ones. Padding never depends on this, since a worker may have another processor.
+# takes narrower ones. Neither padding nor results depend on this: a worker may have another
+# processor.
 NATIVE = WIDTH if binding.get_host_cpu_features().get("avx512f") else WIDTH // 2
 _CACHE_LINE = 64  # bytes, on x86 and most ARM processors
 _LANE, _INDEX = ir.IntType(32), ir.IntType(64)
@@ -88,6 +89,10 @@ class Emitter:
         is_whole = isinstance(x.type.element, ir.IntType)
         return self.builder.add(x, y) if is_whole else self.builder.fadd(x, y)
 
+    def add_in_order(self, x: Any, y: Any) -> Any:
+        """Any flag keeps numba from adding its own, which would let the compiler reorder sums."""
+        return self.builder.fadd(x, y, flags=["nsz"])
+
     def multiply_add(self, x: Any, y: Any, z: Any) -> Any:
         return self.builder.fadd(self.builder.fmul(x, y, flags=["contract"]), z, flags=["contract"])
 
@@ -130,7 +135,7 @@ class Emitter:
                 combine(*(self.pick(one, other, range(odd, 2 * count, 2)) for odd in (0, 1)))
                 for one, other in zip(vectors[::2], vectors[1::2], strict=True)
             ]
-        return self.pick(vectors[0], vectors[-1], range(len(runnings)))
+        return vectors[0]
 
     def across(self, running: Any, combine: Callable[[Any, Any], Any]) -> Any:
         """A vector with the combination of all its lanes in each."""
