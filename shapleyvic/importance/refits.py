@@ -28,13 +28,14 @@ from shapleyvic.models.imputation import completed
 # The signs of a poor stand-in: its distance from the values, as a share of the largest, or an error
 # so many times that of their sum. Being too narrow is worse, so a count is checked sooner.
 _FAR, _FAR_FOR_COUNTS, _UNSURE = 0.35, 0.04, 3.0
-_REFITS = 24  # they give an SD to within 15%
+_REFITS = 24, 96  # they give a normal SD to within 15%, or 7%
+_WORK = 10_000_000  # of refits × rows × slopes², up to which more than the fewest are quick
 _BY_CHANCE = 1.2  # a spread that is no more times the stand-in's changes nothing
 _MARGIN = 1.5  # refits know only this table's effects, so they narrow an interval with caution
 # All take the same coalitions, so most of their error is the same. Within these limits it may be
 # as large as the values' own spread, which falls with the root of the rows.
 _TOLERANCES = 0.02, 0.06
-_MOST_NOISE = 2  # times its expected variance, which so many refits pass once in 300 times
+_MOST_NOISE = 2  # times its expected variance, which the fewest refits pass once in 300 times
 _MOST_ROWS, _THINNED_ROWS = 10_000, 5000
 _MOST_HALVINGS = 10
 _SEED_KEY = 11  # sets the weights apart from the other random numbers of the same seed
@@ -72,10 +73,12 @@ def width_ratios(
         held_out and _few(held_out, optima),
         seed,
     )
+    n_rows = len(job.training.y) + (len(job.held_out.y) if job.held_out else 0)
+    count = int(np.clip(_WORK / (n_rows * training.n_slopes**2), *_REFITS))
     with parallel.part(1 / 2 if optima.imputers else 1):
-        parallel.expect(_REFITS)
+        parallel.expect(count)
         label = "Checking the intervals"
-        found = parallel.run(_refitted_values, range(_REFITS), job, label, local=True, work=_REFITS)
+        found = parallel.run(_refitted_values, range(count), job, label, local=True, work=count)
     variances = np.vstack([each.values for each in found]).var(axis=0, ddof=1)
     noise = np.vstack([each.variances for each in found]).mean(axis=0)
     if optima.imputers:  # Rubin's rules: the refits show only the variance within an imputation.
