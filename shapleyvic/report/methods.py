@@ -247,11 +247,16 @@ def _evidence(result: Findings) -> list[str]:
             "scaled down to their net total."
         )
     if known["ci_lower"]:
+        models = result.models
+        is_measured = models is not None and models.regression.family.loss is Loss.SQUARED_ERROR
+        tails = "" if is_measured else "allow for a predictor's heavy tail, to "
         sentences.append(
             "The 95% confidence interval is for the optimal model's value in the population. It "
             "came from inverting a test on the estimate's second-order expansion in the rows' "
-            "influence. It was extended where needed to include the mean over the models, and to "
-            "reach zero if the variable's test gave p ≥ 0.05."
+            "influence. Where that expansion was in doubt and the training rows were at hand, the "
+            "width was checked by Bayesian bootstrap refits. It was extended where needed to "
+            f"{tails}include the mean over the models, and to reach zero if the variable's test "
+            "gave p ≥ 0.05."
         )
     if known["unique"]:
         sentences.append(
