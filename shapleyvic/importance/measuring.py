@@ -152,8 +152,13 @@ def model_values(
             rows = without_overlap(overlap, rows)
             fitted_on = fitted_on and without_overlap(overlap, fitted_on)
         precision = tolerance, seed * len(runs) + number, with_row_sd
+        # The first models stand for all in the pilots, and a supplied table may be sorted.
+        order = np.arange(len(params))
+        if ensemble.supplied:
+            np.random.default_rng(seed).shuffle(order)
         with part(1 / (len(runs) - number)):
-            parts.append(_values(loss, rows, fitted_on, params, *precision))
+            found = _values(loss, rows, fitted_on, params[order], *precision)
+        parts.append(found.of_models(order.argsort()))
     return Values(
         np.concatenate([each.values for each in parts]),
         np.concatenate([each.variances for each in parts]),

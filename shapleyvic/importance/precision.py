@@ -23,6 +23,7 @@ _LEAST_SPREAD = 0.25
 # Noise of a fifth of the default tolerance is one pixel in a thousand, however narrow the interval.
 _UNSEEN = 5
 _FAR_OVER = 2.5  # times the harmless noise; a sample of rows and a coarser grid may add some
+_ROUNDING = 1e-9  # of the widest range
 _TINY = 1e-300  # values may have no noise at all
 
 
@@ -36,6 +37,10 @@ class Values:
     values: np.ndarray
     variances: np.ndarray
     row_sd: np.ndarray | None = None
+
+    def of_models(self, models: np.ndarray) -> "Values":
+        row_sd = None if self.row_sd is None else self.row_sd[models]
+        return Values(self.values[models], self.variances[models], row_sd)
 
     def with_errors(self, relative: np.ndarray) -> "Values":
         """With a further error for each variable, as a share of each model's range."""
@@ -84,9 +89,13 @@ class Estimate(Values):
 
 
 def value_ranges(values: np.ndarray) -> np.ndarray:
-    """The range of each model's values, or the size of its only one."""
+    """The range of each model's values, or the size of its only one.
+
+    A model without effects has only rounding error for a range, and takes the widest instead.
+    """
     ranges = np.ptp(values, axis=1) if values.shape[1] > 1 else np.abs(values[:, 0])
-    return np.where(ranges > 0, ranges, 1.0)
+    widest = ranges.max(initial=0)
+    return np.where(ranges > _ROUNDING * widest, ranges, widest or 1.0)
 
 
 def relative_errors(values: np.ndarray, variances: np.ndarray) -> np.ndarray:
