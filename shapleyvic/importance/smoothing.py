@@ -11,7 +11,7 @@ import numpy as np
 
 from shapleyvic.importance.fits import sketched_values
 from shapleyvic.importance.permutations import Permutations
-from shapleyvic.importance.precision import Estimate
+from shapleyvic.importance.precision import Estimate, value_ranges
 
 # Rules of thumb for speed: the work ahead, in rows' worth, that repays a smoother, and for each
 # model and variable a sketch. That can also cost a permutation to lay out.
@@ -77,13 +77,9 @@ class Smoother:
         """The error that all models share stays, and so does a value without any of its own."""
         misses = self._residuals(found.values) / self._unseen  # each by a fit without its model
         noise = (found.variances - found.shared).clip(0)
-        is_noisy = noise > 0
-        of_noise, of_misses = (
-            np.bincount(self._tiers[is_noisy], each[is_noisy], self._tiers.max() + 1)
-            for each in (noise, misses**2)
-        )
-        # Past the midpoint, to overrate the noise would be to underrate the error.
-        pulls = np.minimum(of_noise / (of_misses + _TINY), 1 / 2)[self._tiers] * is_noisy
+        # A miss that is small for most models can swamp one whose values have a narrow range.
+        scales = np.ones(1), value_ranges(found.values)[:, None]
+        pulls = np.minimum(*(self._pulls(noise / x**2, misses / x) for x in scales))
         kept = 1 - 2 * pulls + 4 * pulls * (1 - pulls) * _PASSED_ON
         left = (pulls * misses) ** 2 + kept * noise
         # What is passed on scatters as it did, and the rest less.
@@ -91,6 +87,16 @@ class Smoother:
         values, variances = found.values - pulls * misses, found.shared + left
         smoothed = Estimate(values, variances, shared=found.shared, scatter=scatter)
         return smoothed.summing_to(self._gains)
+
+    def _pulls(self, noise: np.ndarray, misses: np.ndarray) -> np.ndarray:
+        """The share of its miss that each value gives up, for the least error in its tier."""
+        is_noisy = noise > 0
+        of_noise, of_misses = (
+            np.bincount(self._tiers[is_noisy], each[is_noisy], self._tiers.max() + 1)
+            for each in (noise, misses**2)
+        )
+        # Past the midpoint, to overrate the noise would be to underrate the error.
+        return np.asarray(np.minimum(of_noise / (of_misses + _TINY), 1 / 2)[self._tiers] * is_noisy)
 
     def _residuals(self, values: np.ndarray) -> np.ndarray:
         left = values - self._in_common @ (self._in_common.T @ values)

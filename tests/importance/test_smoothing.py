@@ -100,3 +100,15 @@ def test_work_on_the_mean_model_cuts_the_error_that_all_share(twins, growth):
         shifts.append([(each.values - exact).mean(axis=0) for each in (before, after)])
     before, after = np.square(shifts).sum(axis=(0, 2))
     assert after < before
+
+
+def test_models_with_small_values_do_not_pay_for_those_with_large_ones():
+    rng = np.random.default_rng(0)
+    x, sizes = rng.normal(size=(1000, 10)), np.exp(3 * rng.normal(size=(1000, 1)))
+    truth = sizes * (5 + x @ rng.normal(size=(10, 30)))
+    variances = (0.05 * truth) ** 2
+    values = truth + np.sqrt(variances) * rng.normal(size=truth.shape)
+    noisy = Estimate(values, variances, shared=0 * values, scatter=0 * values)
+    found = Smoother(truth.sum(axis=1, keepdims=True), x, [sizes * np.ones(30)])(noisy)
+    before, after = (relative_errors(truth, (each - truth) ** 2) for each in (values, found.values))
+    assert after.max() < 1.05 * before.max()
