@@ -98,7 +98,7 @@ def on_fewer_rows(
     def values(size: int, left: float) -> Values:
         in_stages = not (matched or with_row_sd)
         staged = staged_values(on_rows, size, params, left, seed) if in_stages else None
-        guess = partial(_guess, trial.thinned(size), params)
+        guess = partial(trial.guess, size)
         return staged or shapley_values(on_rows(size), params, left, seed, with_row_sd, guess)
 
     for size in sizes:
@@ -173,6 +173,10 @@ class _Trial:
         if size not in self._thinned:
             self._thinned[size] = self._sample(size)
         return self._thinned[size]
+
+    def guess(self, size: int) -> np.ndarray:
+        """The models' smooth values on so many rows, which the trial has already found."""
+        return self._smooth_values(size)[1:]
 
     def _sample(self, size: int) -> Rows:
         if self._matched:

@@ -76,7 +76,7 @@ class Smoother:
     def __call__(self, found: Estimate) -> Estimate:
         """The error that all models share stays, and so does a value without any of its own."""
         misses = self._residuals(found.values) / self._unseen  # each by a fit without its model
-        noise = (found.variances - found.shared).clip(0)
+        noise = found.without_shared().variances
         # A miss that is small for most models can swamp one whose values have a narrow range.
         scales = np.ones(1), value_ranges(found.values)[:, None]
         pulls = np.minimum(*(self._pulls(noise / x**2, misses / x) for x in scales))
