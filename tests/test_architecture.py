@@ -14,7 +14,7 @@ import shapleyvic as sv
 ROOT = Path(sv.__file__).parent
 # Each may import only those before it.
 LAYERS = [
-    "errors", "notes", "compiled", "progress", "monitoring", "parcels", "parallel",
+    "errors", "notes", "compiled", "vector_math", "progress", "monitoring", "parcels", "parallel",
     "evolution", "data", "files", "labels", "metrics",
     "plots", "families", "models", "ensembles", "findings", "report", "importance", "analysis",
     "selection", "validation", "storage", "fairness", "simulation", "counterfactuals",

@@ -1,5 +1,6 @@
 """Logistic regression, and Firth's penalty for it."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from shapleyvic import metrics
+from shapleyvic.compiled import jit_in_place
 from shapleyvic.data.design import Design
 from shapleyvic.data.outcome import Outcome
 from shapleyvic.data.sample import Sample
@@ -16,6 +18,7 @@ from shapleyvic.families.events import event_outcome
 from shapleyvic.families.family import Coding, Family, Loss, with_exact_ties
 from shapleyvic.families.generalised_linear import GeneralisedLinear
 from shapleyvic.families.likelihood import Penalised
+from shapleyvic.vector_math import softplus, vector_exp
 
 _FEWEST_TOGETHER = 16  # models whose penalties are sooner found together than one by one
 _MOST_GRAM_CELLS = 8_000_000  # 64 MB, for the models taken together
@@ -82,10 +85,10 @@ class LogisticLikelihood(GeneralisedLinear):
 
     def risks(self, params: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's risk p, and p(1 − p) without cancellation."""
-        eta = self.products.sums(params[1:]) + params[0]
-        odds = np.exp(-np.abs(eta))
-        larger = 1 / (1 + odds)
-        return np.where(eta > 0, larger, odds * larger), odds * larger**2
+        risks = self.products.sums(params[1:]) + params[0]
+        variances = np.empty(len(risks))
+        _to_risks(risks, variances)
+        return risks, variances
 
     def derivatives(self, params: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         risk, variance = self.risks(params)
@@ -111,17 +114,41 @@ class LogisticLikelihood(GeneralisedLinear):
         total = np.zeros(len(params))
         for rows, eta in self.tiles(params):
             eta += params[:, :1]
-            eta *= 1 - 2 * self.design.y[rows]
-            # log(1 + e^eta), in a form whose every step NumPy vectorises.
-            loss = np.abs(eta)
-            eta += loss
-            np.exp(np.negative(loss, out=loss), out=loss)
-            np.log1p(loss, out=loss)
-            total += 2 * loss @ self.design.weights[rows] + eta @ self.design.weights[rows]
+            _add_deviances(eta, self._signs[rows], self._weights[rows], total)
         return total
 
     def penalised(self) -> Penalised:
         return Firth(self)
+
+    @cached_property
+    def _signs(self) -> np.ndarray:
+        return 1.0 - 2 * self.design.y
+
+    @cached_property
+    def _weights(self) -> np.ndarray:
+        """In the one form for which the loop is compiled."""
+        return np.array(self.design.weights, float)
+
+
+@jit_in_place
+def _to_risks(eta: np.ndarray, variances: np.ndarray) -> None:
+    """Write each risk over its logit."""
+    for row in range(len(eta)):
+        odds = vector_exp(-abs(eta[row]))
+        larger = 1 / (1 + odds)
+        eta[row], variances[row] = larger * (1.0 if eta[row] > 0 else odds), odds * larger**2
+
+
+@jit_in_place
+def _add_deviances(
+    eta: np.ndarray, signs: np.ndarray, weights: np.ndarray, totals: np.ndarray
+) -> None:
+    """For (models, rows) logits. An event's sign is negative."""
+    for model in range(len(eta)):
+        loss = 0.0
+        for row in range(len(signs)):
+            loss += weights[row] * softplus(signs[row] * eta[model, row])
+        totals[model] += 2 * loss
 
 
 class Firth(Penalised):
@@ -174,6 +201,7 @@ class Firth(Penalised):
         design = self.plain.design
         weights = np.empty((len(design.y), len(params)))
         for rows, eta in self.plain.tiles(params):
-            odds = np.exp(-np.abs(eta + params[:, :1]))
-            weights[rows] = (odds / (1 + odds) ** 2 * design.weights[rows]).T
+            variances = np.empty(eta.shape)
+            _to_risks((eta + params[:, :1]).ravel(), variances.ravel())
+            weights[rows] = (variances * design.weights[rows]).T
         return weights

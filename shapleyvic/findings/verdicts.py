@@ -41,8 +41,8 @@ def shares(importance: pd.Series) -> pd.Series:
 
     Negative values count as 0. In the total they could cancel the rest, and blow up every share.
     """
-    helping = importance.clip(lower=0)
-    return helping / (helping.sum() or 1)
+    helping = importance.to_numpy(float).clip(0)
+    return pd.Series(helping / (np.nansum(helping) or 1), importance.index, name=importance.name)
 
 
 def q_values(p_values: pd.Series) -> pd.Series:

@@ -124,7 +124,7 @@ class _Pilot:
         """(models, permutations, variables) contributions."""
         if (n_rows, at) not in self._played:
             game = self.game.with_rows(self._rows(n_rows)).with_points(self._sets[at])
-            found = contributions(game, self._scheme, len(self.shares), range(_PERMUTATIONS))
+            found = contributions(game, self._scheme, range(len(self.shares)), _PERMUTATIONS)
             self._played[n_rows, at] = found[0]
         return self._played[n_rows, at]
 

@@ -1,14 +1,9 @@
-"""What the estimator asks of a game, and the parts that the games without a grid share."""
+"""What the estimator asks of a game."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 
 import numpy as np
-
-from shapleyvic.compiled import jit_in_place
-
-_BITS_OF_ROOT_HALF = int(np.sqrt(0.5).view(np.int64))
 
 
 class Game(ABC):
@@ -68,26 +63,3 @@ class Game(ABC):
 LayOut = Callable[[np.ndarray], Game]
 # Makes a cheaper game of a game, or of another with the same rows.
 Shortcut = Callable[[Game], Game]
-
-
-@jit_in_place
-def vector_exp(x: float) -> float:
-    """Taylor's series at x / 256, squared eight times. Unlike `math.exp`, it vectorises."""
-    t = x / 256
-    value = 1 / 120 + t * (1 / 720 + t * (1 / 5040 + t * (1 / 40320)))
-    value = 1 + t * (1 + t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * value))))
-    for _ in range(8):
-        value *= value
-    return value
-
-
-@jit_in_place
-def vector_log(x: float) -> float:
-    """The logarithm of a normal positive number, to 1e-12. Unlike `math.log`, it vectorises."""
-    bits = np.float64(x).view(np.int64)
-    exponent = (bits - _BITS_OF_ROOT_HALF) >> 52
-    near_one = np.int64(bits - (exponent << 52)).view(np.float64)
-    t = (near_one - 1) / (near_one + 1)
-    u = t * t
-    series = 1 + u * (1 / 3 + u * (1 / 5 + u * (1 / 7 + u * (1 / 9 + u * (1 / 11 + u / 13)))))
-    return np.int32(exponent) * math.log(2) + 2 * t * series

@@ -14,14 +14,15 @@ from llvmlite import ir
 from shapleyvic.compiled import jit_in_place
 from shapleyvic.data.design import Design
 from shapleyvic.importance.centring import checked_centre
-from shapleyvic.importance.coalitions import Game, vector_exp
+from shapleyvic.importance.coalitions import Game
 from shapleyvic.importance.elementary import exp
 from shapleyvic.importance.layout import Layout, PackedRows
 from shapleyvic.importance.parts import Parts, move_to, parts_for, start_model
 from shapleyvic.importance.vectors import WIDTH, Array, Emitter, emitted
+from shapleyvic.vector_math import vector_exp
 
 _STEP_OVERHEAD_ROWS, _ROWS_IN_A_GRID_ROW = 300, 2
-_FARTHEST = 200.0  # on the linear predictor; `vector_exp` keeps three digits up to here
+_FARTHEST = 200.0  # on the linear predictor; a squared loss stays finite up to here
 
 
 class _Counts(NamedTuple):

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
 from shapleyvic.data.columns import TableLike
@@ -42,7 +43,7 @@ def with_evidence(result: Result, data: TableLike | None, confidence: bool) -> R
     neither, and so never come here.
     """
     ensemble, regression = result.ensemble, result.ensemble.regression
-    evidence, training = pd.DataFrame(index=result.values.columns), None
+    evidence, training = dict[str, ArrayLike](), None
     parts, factors, optima, notes = [], [], [], list[Note]()
     if data is not None or regression.data is not None:
         training = regression.training(data)[1]
@@ -62,8 +63,8 @@ def with_evidence(result: Result, data: TableLike | None, confidence: bool) -> R
             factors = [_factors(ensemble, path, held_out=True) for path in paths]
         assert rows is not None
         limits = _limits(result, rows, training, optima, pool_factors(factors), notes)
-        evidence[["ci_lower", "ci_upper"]] = limits
-    found = evidence if len(evidence.columns) else None
+        evidence["ci_lower"], evidence["ci_upper"] = limits.T
+    found = pd.DataFrame(evidence, result.values.columns) if evidence else None
     return replace(result, evidence=found, notes=(*result.notes, *notes))
 
 

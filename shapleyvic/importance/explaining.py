@@ -60,7 +60,7 @@ def _held_out_notes(result: Result, rows: Design) -> list[Note]:
 
 def _reading_notes(result: Result) -> list[Note]:
     notes = []
-    if correlated := list(result.gvif.index[result.gvif > HIGH_GVIF]):
+    if correlated := [name for name, gvif in result.gvif.items() if gvif > HIGH_GVIF]:
         text = "{names}: correlated with other predictors (GVIF over 2), so "
         if result.method == "calibrated":
             text += "importance may be shared or hidden. To explain several as one, put them in "

@@ -33,6 +33,8 @@ _RESOLUTION = {
 # By exact?, for common classes: g is then within e⁻¹¹ = 2e-5 of its tail, and a loss much nearer.
 _TAIL_START = {False: 11.0, True: 19.0}
 _LEAST_CELLS = 16  # across all that a linear predictor can span
+# A linear predictor's variance. Rare flags leave it small, although they span many cells.
+_WEAK, _WEAKEST = 0.25, 1e-4
 # A row that is set apart costs as much as four times the grid, and this many logits more.
 _FAR = 1000.0
 _MOST_FAR_ROWS = 32
@@ -94,7 +96,8 @@ class GridGame(Game):
         bounds = bounds + limits.T
         cell, floor = _RESOLUTION[self.link == links.LOGIT, self.exact]
         # The values of weak models are tiny, and so must the grid's error be.
-        span = np.ptp(bounds, axis=1).max()
+        span, variance = np.ptp(bounds, axis=1).max(), np.mean(slopes**2 @ self.column_variances)
+        cell *= np.clip(variance / _WEAK, _WEAKEST, 1) ** (1 / 4)
         cell = min(cell * self.coarseness, span / _LEAST_CELLS or cell)
         by_rows = self.exact and self.link != links.LOGIT
         by_moments = self.moments and not per_row

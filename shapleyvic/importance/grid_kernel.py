@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from shapleyvic.compiled import jit_inline
-from shapleyvic.importance.coalitions import vector_log
 from shapleyvic.importance.convolution import (
     Convolution,
     convolution_for,
@@ -33,6 +32,7 @@ from shapleyvic.importance.links import COX, LOGIT, Link
 from shapleyvic.importance.parts import Parts
 from shapleyvic.importance.settled import draw_in, unsettled
 from shapleyvic.importance.vectors import aligned
+from shapleyvic.vector_math import vector_log
 
 _LEAST_MEAN = 1e-250  # far enough above what the convolution drops for that to change no digit
 _ROWS_FOR_A_CELL = 10  # clipping so many costs as much as the work on one cell

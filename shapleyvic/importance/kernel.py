@@ -13,7 +13,7 @@ from shapleyvic.importance.convolution import tabulate
 from shapleyvic.importance.grid_kernel import GridWork, grid_losses
 from shapleyvic.importance.layout import UNIT, PackedRows
 from shapleyvic.importance.links import Link
-from shapleyvic.importance.moment_kernel import Nodes, narrow_losses, widest_part
+from shapleyvic.importance.moment_kernel import Nodes, narrow_losses, start_nodes
 from shapleyvic.importance.parts import Parts, move_to, start_model
 
 _ENDS = 2  # the place in `row_losses` of the empty and the full coalition
@@ -40,9 +40,9 @@ def walk(
     spacing = 2 * work.grid.cell
     for model in range(len(slopes)):
         start_model(rows, parts, slopes[model])
-        widest, is_tabulated, known_end, known_full = -1.0, False, -1, 0
+        is_tabulated, known_end, known_full = False, -1, 0
         if nodes is not None and link.by_moments:
-            widest = widest_part(rows, parts, nodes, cuts[model])
+            start_nodes(rows, parts, nodes, cuts[model])
         for step in range(coalitions.shape[1]):
             wanted, found, now = coalitions[model, step], losses[model, step], row_losses[step % 2]
             size = 0
@@ -56,7 +56,11 @@ def walk(
                     _copy(row_losses[_ENDS, side ^ full], now[side])
             else:
                 move_to(rows, parts, wanted)
-                if nodes is None or not narrow_losses(rows, parts, nodes, widest, found):
+                if not (
+                    nodes is not None
+                    and link.by_moments
+                    and narrow_losses(rows, parts, nodes, found)
+                ):
                     if not is_tabulated:
                         tabulate(work.convolution, link, spacing, cuts[model], bounds[model])
                         _copy(offsets[model], work.offsets)

@@ -24,12 +24,7 @@ import numpy as np
 from shapleyvic import parallel
 from shapleyvic.importance.coalitions import LayOut
 from shapleyvic.importance.mean_model import MeanModel
-from shapleyvic.importance.precision import (
-    Estimate,
-    excess,
-    relative_errors,
-    value_ranges,
-)
+from shapleyvic.importance.precision import Estimate, excess, relative_errors, value_ranges
 from shapleyvic.importance.sums import Sums
 from shapleyvic.importance.walks import Scheme, contributions, flips
 
@@ -86,7 +81,7 @@ class Permutations:
         """Give every model `count` whole permutations. `per_row` finds their `row_squares` too."""
         self._expect(count * self.game.n_variables)
         scheme, n_streams = replace(self.scheme, per_row=per_row), self.n_streams
-        raw, row_squares = contributions(self.game, scheme, len(self.game.slopes), range(count))
+        raw, row_squares = contributions(self.game, scheme, range(len(self.game.slopes)), count)
         self.row_squares, self._n_whole = row_squares[n_streams:].mean(axis=1), count
         of_mean = Sums.of_permutations(raw[:n_streams]).pooled()
         self._mean = MeanModel(self._lay_out, self._mean_params, of_mean, scheme.seed)
@@ -94,9 +89,13 @@ class Permutations:
         self.sums = self._controlled(raw)
         self.gains, pilot = self.sums.values.sum(axis=1, keepdims=True), self.sums[:PILOT_MODELS]
         if count == 1:
-            raw = contributions(self.game, self.scheme, n_streams + PILOT_MODELS, range(1, 2))[0]
-            self._mean.sums += Sums.of_permutations(raw[:n_streams]).pooled()
-            pilot += self._controlled(raw)
+            # Each takes the next stream's, which the mean model has walked already.
+            models, scheme = (
+                range(n_streams, n_streams + PILOT_MODELS),
+                replace(self.scheme, ahead=1),
+            )
+            again = contributions(self.game, scheme, models, 1)[0]
+            pilot += self._controlled(np.vstack([np.roll(raw[:n_streams], -1, axis=0), again]))
         self._pilot_variances = pilot.variance * pilot.counts  # of a single sample
 
     def add(self, counts: np.ndarray) -> None:

@@ -90,12 +90,13 @@ def _after_start(
         sampled, taken = permutations.found(), permutations.taken
         over = permutations.excess(sampled, tolerance)
         smooth = smooth or smoother_for(permutations, params, (over - 1).clip(0).mean(), guess)
-        if (found := smooth(sampled)) is not sampled:
-            over *= excess(found, tolerance) / (excess(sampled, tolerance) + _TINY)
+        found, doubt = smooth(sampled), over / (excess(sampled, tolerance) + _TINY)
+        if found is not sampled:
+            over = doubt * excess(found, tolerance)
         if over.max() <= 1:
             return found
         shared = np.minimum(shared_excess(found, found.shared, tolerance), over)
-        own = over * excess(found.without_shared(), tolerance) / (excess(found, tolerance) + _TINY)
+        own = doubt * excess(found.without_shared(), tolerance)
         # Those taken are spent either way.
         of_own, of_all = (((x - 1) * taken).clip(0).mean() for x in (own**_CAUTION, over))
         if of_own <= most - 1 and permutations.steady(own, shared):
@@ -142,7 +143,7 @@ def _coarsest_grid(permutations: Permutations, tolerance: float) -> tuple[Shortc
 
     def walked(game: Game) -> np.ndarray:
         first, scheme = permutations.n_streams, permutations.scheme
-        return contributions(game, scheme, first + len(values), range(1))[0, first:, 0]
+        return contributions(game, scheme, range(first, first + len(values)), 1)[0, :, 0]
 
     for shortcut in permutations.game.coarser_grids():
         usual = walked(permutations.game) if usual is None else usual

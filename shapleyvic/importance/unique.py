@@ -1,10 +1,11 @@
 """What a regression loses when it is refitted without each variable."""
 
 from collections.abc import Callable
-from itertools import pairwise
+from itertools import pairwise, starmap
 
 import numpy as np
 
+from shapleyvic.data.symmetric import solution
 from shapleyvic.families import likelihood_of
 from shapleyvic.families.likelihood import Likelihood
 from shapleyvic.importance.score_path import ScorePath
@@ -30,12 +31,9 @@ def gain_and_rises(path: ScorePath, penalised: bool) -> tuple[float, np.ndarray]
     inverse = np.linalg.pinv(information, hermitian=True)
     # A penalty holds the score off zero. A slight one, as for a rare level, does so in each refit.
     is_slight = len(design.y) > _MOST_ROWS_TO_REFIT and held @ inverse @ held <= _SLIGHT * gain
-    spans = [np.arange(*ends) + likelihood.n_leading for ends in pairwise(design.slope_starts)]
-    starts, quadratic = np.tile(params, (len(spans), 1)), np.empty(len(spans))
-    for at, span in enumerate(spans):
-        pull = np.linalg.lstsq(inverse[np.ix_(span, span)], params[span])[0]
-        starts[at] -= inverse[:, span] @ pull
-        starts[at, span], quadratic[at] = 0, params[span] @ pull
+    spans = list(starmap(slice, pairwise(design.slope_starts + likelihood.n_leading)))
+    starts = np.array([_without(span, params, inverse) for span in spans])
+    quadratic = ((starts - params) @ information * (starts - params)).sum(axis=1)
     rises = likelihood.deviances(starts) - best
     settled = (np.abs(rises - quadratic) <= _QUADRATIC * gain) | (rises <= _NEGLIGIBLE * gain)
     stepped = []
@@ -67,24 +65,29 @@ def _gain_and_deviance(likelihood: Likelihood, params: np.ndarray) -> tuple[floa
     return max(float(without - within), 0.0), float(within)
 
 
+def _without(span: slice, params: np.ndarray, inverse: np.ndarray) -> np.ndarray:
+    """The nearest point with zeros in `span`, by the information that has this `inverse`."""
+    moved = params - inverse[:, span] @ solution(inverse[span, span], params[span])
+    moved[span] = 0
+    return np.asarray(moved)
+
+
 def _by_chords(
     score_at: Callable[[np.ndarray], np.ndarray],
     start: np.ndarray,
     inverse: np.ndarray,
-    span: np.ndarray,
+    span: slice,
     gain: float,
 ) -> np.ndarray | None:
     """The optimum without the parameters in `span`, by steps that keep the full model's curvature.
 
     They need no information matrix. None where they do not close in fast.
     """
-    pulls = np.linalg.lstsq(inverse[np.ix_(span, span)], inverse[span])[0]
-    inverse, before = inverse - inverse[:, span] @ pulls, gain
-    inverse[span] = 0
+    before = gain
     while True:
         with np.errstate(all="ignore"):
             score = score_at(start)
-            step = inverse @ score
+            step = _without(span, inverse @ score, inverse)
         if not 0 <= (promised := score @ step) < _SLOWEST * before:
             return None
         start, before = start + step, promised

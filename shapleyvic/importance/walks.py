@@ -27,7 +27,7 @@ _SEED_KEY = 3  # sets the permutations apart from the other random numbers of th
 
 @dataclass(frozen=True)
 class Scheme:
-    """How to sample permutations. Model m takes those of stream `m % n_streams`.
+    """How to sample permutations. Model m takes those of stream `(m + ahead) % n_streams`.
 
     With `per_row`, a permutation also gives the mean square of single rows' contributions.
     """
@@ -35,23 +35,23 @@ class Scheme:
     seed: int
     n_streams: int
     per_row: bool = False
+    ahead: int = 0
 
 
-def contributions(game: Game, scheme: Scheme, n_models: int, permutations: range) -> np.ndarray:
-    """The first models' marginal contributions, and the mean squares of single rows' ones.
+def contributions(game: Game, scheme: Scheme, models: range, count: int) -> np.ndarray:
+    """The models' marginal contributions, and the mean squares of single rows' ones.
 
-    The shape is (2, models, permutations, variables). `permutations` are places in each stream.
+    The shape is (2, models, permutations, variables), for the first `count` of each stream.
     """
-    plan = _plan(game, n_models, permutations, game.n_variables)
-    orders = np.stack([_draw(scheme, game.n_variables, place) for place in permutations], axis=1)
-    streams, first = np.arange(n_models) % scheme.n_streams, permutations.start
-    cuts = [(models, slice(run.start - first, run.stop - first)) for models, run in plan]
-    tasks = [(models, scheme, orders[streams[models], run]) for models, run in cuts]
-    found = np.empty((2, n_models, len(permutations), game.n_variables))
-    steps = n_models * len(permutations) * game.n_variables
-    answers = _run(_walk_permutations, tasks, game, steps)
-    for (models, run), answer in zip(cuts, answers, strict=True):
-        found[:, models, run] = answer
+    plan = _plan(game, len(models), range(count), game.n_variables)
+    orders = np.stack([_draw(scheme, game.n_variables, place) for place in range(count)], axis=1)
+    orders = orders[(np.array(models) + scheme.ahead) % scheme.n_streams]
+    cuts = [(run, slice(places.start, places.stop)) for run, places in plan]
+    tasks = [(_shifted(run, models.start), scheme, orders[run, places]) for run, places in cuts]
+    found = np.empty((2, *orders.shape))
+    answers = _run(_walk_permutations, tasks, game, orders.size)
+    for (run, places), answer in zip(cuts, answers, strict=True):
+        found[:, run, places] = answer
     return found
 
 

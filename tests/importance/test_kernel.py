@@ -1,6 +1,7 @@
 """SAGE values against brute force, and the Monte Carlo error against exact values."""
 
 from dataclasses import replace
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
@@ -179,7 +180,7 @@ def near_twins(n=400):
 def test_permutations_average_to_the_exact_values():
     ensemble = sv.sample_models(near_twins(100), "y", ["x0", "twin", "x1", "x2", "x6"], n_models=2)
     game = GridGames(ensemble.regression.design, ensemble.params, exact=True)(ensemble.params)
-    found = walks.contributions(game, Scheme(0, 2), 2, range(2000))[0]
+    found = walks.contributions(game, Scheme(0, 2), range(2), 2000)[0]
     exact = enumerate_all(game, range(2))
     assert (np.abs(found.mean(axis=1) - exact) <= 4 * found.std(axis=1) / 2000**0.5 + 1e-12).all()
     np.testing.assert_allclose(found.sum(axis=2).T, np.tile(exact.sum(axis=1), (2000, 1)))
@@ -325,6 +326,31 @@ def test_the_tails_of_very_rare_events_stay_far_inside_the_tolerance(roles):
     ensemble = sv.sample_models(rows, "y", names, weights="count", n_models=3, **roles)
     exact, found = (sv.explain(ensemble, tolerance=each).values for each in (0, 0.005))
     assert (found - exact).abs().max(axis=None) < 0.0005 * np.ptp(exact)
+
+
+@pytest.mark.parametrize("slope", [1.4, 2.7, 4])
+def test_rare_flags_alone_stay_far_inside_the_tolerance(slope):
+    """Their values are tiny, though their effects are not."""
+    flags = np.vstack([np.zeros(3), np.eye(3)]).repeat(2, axis=0)
+    rows = pd.DataFrame(flags, columns=list("abc")).assign(y=[0, 1] * 4)
+    risks = 1 / (1 + np.exp(1 - flags @ [slope, slope, -slope / 5]))
+    shares = np.where(rows.y, risks, 1 - risks) * np.where(flags.any(axis=1), 1e-4, 1)
+    rows["count"] = np.rint(400_000 * shares)
+    result = sv.analyze(rows, "y", weights="count", n_models=3, confidence=False, quiet=True)
+    weights = rows["count"].to_numpy() / rows["count"].sum()
+    for number, model in result.ensemble.coefficients.iterrows():
+        effects = flags * model[list("abc")].to_numpy()
+
+        def loss(known, effects=effects, intercept=model["Intercept"]):
+            eta = intercept + (effects @ known)[:, None] + effects @ (1 - known)
+            risk = 1 / (1 + np.exp(-eta)) @ weights
+            return -weights @ np.log(np.where(rows.y, risk, 1 - risk))
+
+        expected = np.zeros(3)
+        for order in map(list, permutations(range(3))):
+            steps = np.argsort(order) < np.arange(4)[:, None]
+            expected[order] -= np.diff([loss(1.0 * known) for known in steps]) / 6
+        assert np.abs(result.values.loc[number] - expected).max() < 0.001 * np.ptp(expected)
 
 
 def test_huge_terms_that_cancel_within_a_variable():

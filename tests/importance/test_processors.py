@@ -10,16 +10,18 @@ from shapleyvic.importance import class_chances, moment_kernel
 from shapleyvic.importance.vectors import WIDTH, aligned
 
 
-@pytest.mark.parametrize("add", [moment_kernel._add_all_weights, moment_kernel._add_fewer_weights])
-def test_weights_on_nodes(add, monkeypatch):
-    rng, found = np.random.default_rng(0), []
+def test_weights_on_nodes(monkeypatch):
+    rng, tiers = np.random.default_rng(0), range(len(moment_kernel._COUNTS))
     values, weights = rng.uniform([[-1], [0]], 1, (2, 10 * WIDTH)).astype("f4")
-    one, zero = np.float32(1), np.float32(0)
-    for lanes in (WIDTH, WIDTH // 2):
+    add, two, zero = moment_kernel._add_weights, np.float32(2), np.float32(0)
+    found = aligned(2, len(tiers), len(moment_kernel._PLACES))
+    for lanes, nodes in zip((WIDTH, WIDTH // 2), found, strict=True):
         monkeypatch.setattr(moment_kernel, "NATIVE", lanes)
-        found.append(aligned(len(moment_kernel._PLACES)))
-        compiled = numba.njit(lambda x, w, into: add(x, w, 0, len(x), one, zero, into), **_OPTIONS)
-        compiled(values, weights, found[-1])
+        compiled = numba.njit(
+            lambda tier, x, w, into: add(tier, x, w, 0, len(x), two, zero, into), **_OPTIONS
+        )
+        for tier in tiers:
+            compiled(tier, values, weights, nodes[tier])
     np.testing.assert_allclose(*found, rtol=1e-12)
     assert found[0] @ np.exp(moment_kernel._PLACES) == pytest.approx(weights @ np.exp(values), 1e-6)
 
