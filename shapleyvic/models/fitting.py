@@ -1,9 +1,11 @@
 """One Newton solver for every family, which also finds separation."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
+from shapleyvic.data.secants import Secants
 from shapleyvic.data.symmetric import inverse, log_determinant
 from shapleyvic.errors import DataError, listing
 from shapleyvic.families import likelihood_of
@@ -11,7 +13,6 @@ from shapleyvic.families.likelihood import Likelihood, NormalPrior, Penalised
 from shapleyvic.models.covariance import Sandwich, design_based, design_effects
 from shapleyvic.models.leaps import Runaway
 from shapleyvic.models.saddles import preferred_side, way_off_saddle
-from shapleyvic.models.secants import Secants
 
 _CONVERGED = 1e-10  # the fall in deviance that the next step promises
 _NEAR_ENOUGH = 1e-4  # the same, for a deviance that is only compared with a shape's price
@@ -294,7 +295,7 @@ def _newton(
             continue
         if not is_concave and promise < _CLOSE * unit:
             # Firth's matrix is not the curvature, so its own steps close in only slowly.
-            step = secants.step(params, score, information)
+            step = secants.step(params, score, partial(np.linalg.solve, information))
         if isinstance(problem, Penalised):
             # A penalty can be nearly flat far out, where one long step would strand the search.
             step = step / max(1, np.abs(step).max() / max(5, np.abs(params).max() / 2)) + lean

@@ -14,27 +14,67 @@ def conditional(row, mean, covariance):
     return filled, covariance - covariance[:, ~gone] @ slopes
 
 
+def raw_covariance(imputer):
+    return imputer.covariance * np.outer(imputer.scale, imputer.scale)
+
+
 @pytest.mark.parametrize("seed", range(3))
-def test_common_and_rare_patterns_give_the_estimates_of_plain_em(seed):
+def test_common_and_rare_patterns_give_the_limit_of_plain_em(seed):
     rng = np.random.default_rng(seed)
     x = rng.normal(size=(150, 5)) + rng.normal(size=(150, 1)) + np.arange(5)
     x[:40, :2] = x[40:60, 4] = x[rng.random(x.shape) < 0.06] = np.nan
-    weights = rng.exponential(size=150)
-    imputer, share = learn_imputer(x, weights), weights / weights.sum()
+    weights = rng.uniform(0.1, 2, size=150)
+    imputer, total = learn_imputer(x, weights), weights.sum()
     start = np.ma.average(np.ma.masked_invalid(x), 0, weights).data
     z, mean, covariance, change = (x - start) / imputer.scale, np.zeros(5), np.eye(5), 1
-    while change >= 3e-4:
+    share = np.append(weights, weights / total) / (total + 1)  # with the prior's one row
+    while change >= 1e-8:
         rows = [conditional(row, mean, covariance) for row in z]
         filled, spreads = map(np.array, zip(*rows, strict=True))
+        filled = np.vstack([filled, np.nan_to_num(z)])
         mean, before = share @ filled, covariance
-        covariance = np.cov(filled.T, aweights=share, ddof=0) + np.tensordot(share, spreads, 1)
-        covariance += np.eye(5) * 0.5 / weights.sum()
+        covariance = np.cov(filled.T, aweights=share, ddof=0) + np.eye(5) * 0.5 / (total + 1)
+        covariance += np.tensordot(share[:150], spreads, 1)
         change = np.abs(covariance - before).max()
-    np.testing.assert_allclose(imputer.covariance, covariance, atol=1e-10)
-    np.testing.assert_allclose(imputer.mean, start + mean * imputer.scale, atol=1e-10)
-    expected = [conditional(row, mean, covariance)[0] * imputer.scale + start for row in z]
+    np.testing.assert_allclose(imputer.covariance, covariance, atol=2e-5)
+    np.testing.assert_allclose(imputer.mean, start + mean * imputer.scale, atol=2e-5)
+    expected = [conditional(row, imputer.mean, raw_covariance(imputer))[0] for row in x]
     imputer.fill(x)
     np.testing.assert_allclose(x, expected, atol=1e-10)
+
+
+def test_draws_have_the_conditional_mean_and_covariance():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(200, 5)) @ rng.normal(size=(5, 5))
+    imputer, row = learn_imputer(x, np.ones(200)), np.array([np.nan, 1, np.nan, np.nan, -2])
+    mean, covariance = conditional(row, imputer.mean, raw_covariance(imputer))
+    imputer.fill(drawn := np.tile(row, (100_000, 1)), rng)
+    np.testing.assert_allclose(drawn.mean(axis=0), mean, atol=0.02)
+    np.testing.assert_allclose(np.cov(drawn.T), covariance, atol=0.02 * covariance.max())
+
+
+def test_a_level_in_which_a_column_was_never_measured_is_settled_by_the_priors():
+    """With one incomplete column that is a ridge regression, towards which EM hardly moves."""
+    rng, count = np.random.default_rng(0), 20_000
+    level = rng.random(count) < 0.3
+    age = rng.normal(size=count) + 2 * level
+    x = np.column_stack([level, age, np.where(level, np.nan, age + rng.normal(size=count))])
+    mean, scale = np.nanmean(x, axis=0), np.nanstd(x, axis=0)
+    rows = np.column_stack([np.ones(count), np.nan_to_num((x - mean) / scale)])
+    products = (rows.T * (~level + 1 / count)) @ rows + np.diag([0, 0.5, 0.5, 0])
+    expected = rows[:, :3] @ np.linalg.solve(products[:3, :3], products[:3, 3])
+    learn_imputer(x, np.ones(count)).fill(x)
+    np.testing.assert_allclose(x[level, 2], expected[level] * scale[2] + mean[2], atol=1e-6)
+
+
+def test_a_rule_among_the_recorded_rows_is_not_kept_at_any_price():
+    """Two flags never meet where a rare third is recorded, and often do elsewhere."""
+    rng = np.random.default_rng(0)
+    kind = rng.choice(3, 10_000, p=[0.5, 0.499, 0.001])
+    x = np.column_stack([kind == 0, kind == 1, kind == 2]).astype(float)
+    x[:5], x[5:10, :2] = [1, 1, np.nan], np.nan
+    learn_imputer(x, np.ones(len(x))).fill(x)
+    assert np.abs(x).max() <= 1 and x.min() > -0.5
 
 
 @pytest.mark.parametrize("seed", range(3))
