@@ -114,7 +114,7 @@ class LogisticLikelihood(GeneralisedLinear):
         total = np.zeros(len(params))
         for rows, eta in self.tiles(params):
             eta += params[:, :1]
-            _add_deviances(eta, self._signs[rows], self._weights[rows], total)
+            _add_deviances(eta, self._signs[rows], self.weights[rows], total)
         return total
 
     def penalised(self) -> Penalised:
@@ -123,11 +123,6 @@ class LogisticLikelihood(GeneralisedLinear):
     @cached_property
     def _signs(self) -> np.ndarray:
         return 1.0 - 2 * self.design.y
-
-    @cached_property
-    def _weights(self) -> np.ndarray:
-        """In the one form for which the loop is compiled."""
-        return np.array(self.design.weights, float)
 
 
 @jit_in_place

@@ -35,6 +35,11 @@ class Likelihood(ABC):
         """The weighted cross-products of the design."""
         return Products(self.design.x)
 
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """The design's, in the one form for which the loops over rows are compiled."""
+        return np.array(self.design.weights, float)
+
     @property
     def needs_sandwich(self) -> bool:
         """Whether the inverse information would misstate the sampling error."""

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.special import softmax
 
 from shapleyvic import metrics
+from shapleyvic.compiled import jit_in_place
 from shapleyvic.data.columns import as_list
 from shapleyvic.data.design import Design
 from shapleyvic.data.outcome import Outcome
@@ -19,9 +20,9 @@ from shapleyvic.errors import DataError, unknown_name
 from shapleyvic.families.events import read_labels
 from shapleyvic.families.family import Coding, Family, Loss
 from shapleyvic.families.likelihood import Likelihood
+from shapleyvic.vector_math import vector_exp, vector_log
 
 MAX_CLASSES = 20  # Each class has a full set of slopes, and a fit's cost grows with their square.
-_LARGEST_EXPONENT = 700  # whose power does not overflow
 _MOST_ROOT_CELLS = 20_000_000  # 160 MB, of which the jackknife makes a few copies
 # Each simulated class's log odds, as a multiple of the true score. They are in no order.
 _SIMULATED_LOADINGS = (0.0, 0.8, -0.6, 0.3)
@@ -195,11 +196,29 @@ class MultinomialLikelihood(Likelihood):
         terms = by_class.reshape(size * len(params), -1)
         for rows, eta in self.tiles(terms, 1):
             eta += terms[:, :1]
-            eta = eta.reshape(size, len(params), -1)
-            top = 0.0
-            if not eta.max() < _LARGEST_EXPONENT:
-                top = eta.max(axis=0, initial=0)
-                eta -= top
-            sums = np.exp(eta, out=eta).sum(axis=0) + np.exp(-top)
-            total += (np.log(sums, out=sums) + top) @ self.design.weights[rows]
+            eta, weights = eta.reshape(size, len(params), -1), self.weights[rows]
+            _add_log_sums(eta, weights, np.empty((2, len(weights))), total)
         return 2 * total
+
+
+@jit_in_place
+def _add_log_sums(
+    eta: np.ndarray, weights: np.ndarray, room: np.ndarray, totals: np.ndarray
+) -> None:
+    """Add each model's weighted `log(1 + Σ e^eta)`, for (classes, models, rows) log odds."""
+    tops, sums = room[0], room[1]
+    for model in range(len(totals)):
+        for row in range(len(weights)):
+            tops[row] = 0.0
+        for k in range(len(eta)):
+            for row in range(len(weights)):
+                tops[row] = eta[k, model, row] if eta[k, model, row] > tops[row] else tops[row]
+        for row in range(len(weights)):
+            sums[row] = vector_exp(-tops[row])
+        for k in range(len(eta)):
+            for row in range(len(weights)):
+                sums[row] += vector_exp(eta[k, model, row] - tops[row])
+        total = 0.0
+        for row in range(len(weights)):
+            total += weights[row] * (vector_log(sums[row]) + tops[row])
+        totals[model] += total

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, log_ndtr, logit, ndtr, ndtri
 
+from shapleyvic.compiled import jit_in_place
 from shapleyvic.data.columns import Column, as_list
 from shapleyvic.data.design import Design
 from shapleyvic.data.outcome import Label, Outcome
@@ -19,6 +20,7 @@ from shapleyvic.errors import DataError, listing
 from shapleyvic.families.events import read_labels
 from shapleyvic.families.family import Coding, Family, Loss
 from shapleyvic.families.likelihood import Likelihood
+from shapleyvic.vector_math import vector_exp, vector_log
 
 MAX_ORDINAL_LEVELS = 50
 # Stands in for the outermost cut points: far enough to be infinite, and safe to compute with.
@@ -213,11 +215,7 @@ class CumulativeLogit(CumulativeLikelihood):
             gaps = np.diff(self._cuts(params))[:, seen]
             total = -np.log(-np.expm1(-gaps)) @ self._counts[seen]
         for rows, lower, upper in self._intervals(params):
-            loss = np.maximum(lower, 0)
-            loss -= np.minimum(upper, 0)
-            tails = (1 + _smaller_odds(lower)) * (1 + _smaller_odds(upper))
-            loss += np.log(tails, out=tails)
-            total += loss @ self.design.weights[rows]
+            _add_tails(lower, upper, self.weights[rows], total)
         return 2 * total
 
     def _row_derivatives(self, params: np.ndarray) -> RowDerivatives:
@@ -228,6 +226,23 @@ class CumulativeLogit(CumulativeLikelihood):
         (below, on_low), (above, on_up) = _logistic(lower), _logistic(-upper)
         between = -closeness * (1 + closeness)
         return RowDerivatives(below + closeness, above + closeness, on_low, on_up, between)
+
+
+@jit_in_place
+def _add_tails(
+    lower: np.ndarray, upper: np.ndarray, weights: np.ndarray, totals: np.ndarray
+) -> None:
+    """Add each model's weighted `−log(F(upper) F(−lower))`."""
+    for model in range(len(totals)):
+        total = 0.0
+        for row in range(len(weights)):
+            low, up = lower[model, row], upper[model, row]
+            tails = (1 + vector_exp(-abs(low))) * (1 + vector_exp(-abs(up)))
+            # So written, a NaN is passed on.
+            total += weights[row] * (
+                (0.0 if low < 0 else low) - (0.0 if up > 0 else up) + vector_log(tails)
+            )
+        totals[model] += total
 
 
 def _smaller_odds(z: np.ndarray) -> np.ndarray:
