@@ -238,10 +238,8 @@ def _add_tails(
         for row in range(len(weights)):
             low, up = lower[model, row], upper[model, row]
             tails = (1 + vector_exp(-abs(low))) * (1 + vector_exp(-abs(up)))
-            # So written, a NaN is passed on.
-            total += weights[row] * (
-                (0.0 if low < 0 else low) - (0.0 if up > 0 else up) + vector_log(tails)
-            )
+            beyond = (0.0 if low < 0 else low) - (0.0 if up > 0 else up)  # which passes a NaN on
+            total += weights[row] * (beyond + vector_log(tails))
         totals[model] += total
 
 
