@@ -113,7 +113,7 @@ class PoissonLikelihood(GeneralisedLinear):
         """Half the deviance, less the means, is this constant less these times the parameters."""
         y, weights = self.design.y, self.design.weights
         constant = weights @ (xlogy(y, y) - y - y * self._offset)
-        return float(constant), np.append(weights @ y, (weights * y) @ self.design.x)
+        return float(constant), self.products.totals(weights * y)
 
     def null_leading(self) -> np.ndarray:
         weights = self.design.weights
@@ -121,7 +121,7 @@ class PoissonLikelihood(GeneralisedLinear):
 
     def means(self, params: np.ndarray) -> np.ndarray:
         """Each row's expected count."""
-        return np.exp(self.design.x @ params[1:] + params[0] + self._offset)
+        return np.exp(self.products.sums(params[1:]) + params[0] + self._offset)
 
     def derivatives(self, params: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         means = self.means(params)
@@ -131,8 +131,7 @@ class PoissonLikelihood(GeneralisedLinear):
         return self._score(self.means(params))
 
     def _score(self, means: np.ndarray) -> np.ndarray:
-        residual = self.design.weights * (self.design.y - means)
-        return np.append(residual.sum(), residual @ self.design.x)
+        return self.products.totals(self.design.weights * (self.design.y - means))
 
     def residuals(self, params: np.ndarray) -> np.ndarray:
         return self.design.y - self.means(params)

@@ -192,11 +192,18 @@ def limiting_fit(
     Without any prior, the rows that are predicted perfectly drop out of the information. Newton's
     method then divides one rounding error by another, and can stop anywhere.
     """
+    if likelihood.is_quasi:  # A few zero counts run away alike, however much the others scatter.
+        tolerance /= likelihood.dispersion(_null(likelihood))
     found = fit_under(_faint_prior(likelihood), start, tolerance)
     if likelihood.is_quadratic:  # Nothing runs away; repeated columns only drift by rounding.
         return found
     drift = found.covariance @ likelihood.score(found.params) / found.dispersion  # without it
     return replace(found, separated=_running_away(likelihood, drift, found.dispersion))
+
+
+def still_running(likelihood: Likelihood, limit: Fit) -> tuple[str, ...]:
+    """The variables that run away in a limiting fit, once it has gone as far as any fit does."""
+    return limiting_fit(likelihood, limit.params, _CONVERGED).separated
 
 
 def finite_maximum(likelihood: Likelihood, start: np.ndarray) -> np.ndarray | None:

@@ -14,7 +14,15 @@ from shapleyvic.errors import DataError
 from shapleyvic.families import family_of, likelihood_of
 from shapleyvic.families.likelihood import PRIOR_SD, Likelihood, NormalPrior, between_any
 from shapleyvic.models.covariance import Jackknife, design_effects, hotelling, jackknife_of
-from shapleyvic.models.fitting import FAINT, Fit, better_start, fit_under, limiting_fit, regular_fit
+from shapleyvic.models.fitting import (
+    FAINT,
+    Fit,
+    better_start,
+    fit_under,
+    limiting_fit,
+    regular_fit,
+    still_running,
+)
 from shapleyvic.models.shapes.allowance import LEVEL
 
 # The centred (columns, rows) of each block, under the names of the table's columns that it reads.
@@ -168,9 +176,14 @@ class Trial:
         return {key for key in running if self.separates_alone[key]}
 
     def separates(self, other: "Trial", keys: Sequence[Key]) -> bool:
-        """Whether some changed blocks predict rows perfectly, or let others do so anew."""
+        """Whether some changed blocks predict rows perfectly, or let others do so anew.
+
+        An effect that is barely finite settles in one fit and still moves in the next, by where
+        each happened to stop. So one that seems new must go on running in a far closer fit.
+        """
         known = set(other.limit.separated) - set(map(_name, keys))
-        return not known.issuperset(self.limit.separated)
+        new = set(self.limit.separated) - known
+        return bool(new) and not new.isdisjoint(still_running(self.likelihood, self.limit))
 
     def _falls(self, other: "Trial") -> Iterator[float]:
         """The fall in deviance from another fit, as each judge sees it, the quickest first.
