@@ -187,21 +187,35 @@ class RowJackknife(Jackknife):
     ) -> None:
         super().__init__(likelihood, params, model_based, penalised=False)
         self._units = units = likelihood.design.sample.units
-        self._rows = times_lower(with_intercept(likelihood.design.x), self._root)
+        self._products = likelihood.products
         self._information = units.row_weights * likelihood.variances(params)
         self._squared_scores = (
             units.copies * (units.row_weights * likelihood.residuals(params)) ** 2
         )
-        leverage = self._information * np.einsum("ij,ij->i", self._rows, self._rows)
+        if self._products.sparse:
+            leverage = self._information * self._products.variances(model_based / self._dispersion)
+        else:
+            leverage = self._information * np.einsum("ij,ij->i", self._rows, self._rows)
         alone = leverage > ALONE
         self._steps = self._squared_scores / np.where(alone, 1, 1 - leverage) ** 2 / units.inflation
         # The variance at worst of an effect that one row alone shows, as in `_steps_without`.
         unseen = self._dispersion * units.row_weights * self._information
         self._steps[alone] += unseen[alone] / leverage[alone]
 
+    @cached_property
+    def _rows(self) -> np.ndarray:
+        return times_lower(with_intercept(self._design.x), self._root)
+
+    def _turned(self, places: np.ndarray | slice) -> np.ndarray:
+        """(places, rows): the step in some parameters, for each unit of a row's residual."""
+        if not self._products.sparse:
+            return np.asarray(self._root[places] @ self._rows.T)
+        covariance = self._root[places] @ self._root.T
+        return np.asarray(self._products.sums(covariance[:, 1:]) + covariance[:, :1])
+
     def covariance_of(self, places: np.ndarray) -> np.ndarray:
         root = self._root[places]
-        steps = cross_products((root @ self._rows.T).T, self._steps)
+        steps = cross_products(self._turned(places).T, self._steps)
         return steps + self._dispersion * _FULL_RANK * root @ root.T
 
     def _squared_steps(self) -> np.ndarray:
@@ -211,7 +225,7 @@ class RowJackknife(Jackknife):
         return cross_products(self._rows, self._squared_scores * self._units.inflation)
 
     def _pulls(self, places: np.ndarray | slice) -> np.ndarray:
-        pulls = self._root[places] @ self._rows.T
+        pulls = self._turned(places)
         pulls *= np.sqrt(self._information)
         return pulls.T
 
@@ -243,6 +257,13 @@ def design_effects(covariance: np.ndarray, model_based: np.ndarray) -> np.ndarra
     """How many times the design raises the variance, along each principal direction."""
     whiten = np.linalg.inv(np.linalg.cholesky(model_based))
     return np.maximum(np.linalg.eigvalsh(whiten @ covariance @ whiten.T), 0)
+
+
+def at_least(covariance: np.ndarray, least: np.ndarray) -> np.ndarray:
+    """A covariance, raised to another in each principal direction in which it is the smaller."""
+    effects, directions = eigh(covariance, least)
+    root = least @ directions
+    return np.asarray(root * np.maximum(effects, 1) @ root.T)
 
 
 def rao_scott(

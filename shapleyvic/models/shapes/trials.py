@@ -13,7 +13,7 @@ from shapleyvic.data.symmetric import squared_distance
 from shapleyvic.errors import DataError
 from shapleyvic.families import family_of, likelihood_of
 from shapleyvic.families.likelihood import PRIOR_SD, Likelihood, NormalPrior, between_any
-from shapleyvic.models.covariance import Jackknife, design_effects, hotelling, jackknife_of
+from shapleyvic.models.covariance import Jackknife, at_least, design_effects, hotelling, jackknife_of
 from shapleyvic.models.fitting import (
     FAINT,
     Fit,
@@ -216,7 +216,7 @@ class Trial:
             return gain > mark
         places = self.places(keys)
         try:
-            by_design = self._jackknife.covariance_of(places)
+            by_design = self._by_design(places)
         except DataError:
             return mark < 0
         effect = float(design_effects(by_design, _block(self.fit, places)).mean())
@@ -224,7 +224,16 @@ class Trial:
 
     @cached_property
     def _jackknife(self) -> Jackknife:
-        return jackknife_of(self.likelihood, self.fit.params, self.fit.covariance, self.restrained)
+        return jackknife_of(self.likelihood, self.fit.params, self.fit.covariance, penalised=False)
+
+    def _by_design(self, places: np.ndarray) -> np.ndarray:
+        """Some parameters' covariance under the design.
+
+        Separation leaves no residuals to show it, so the model's is then its least. Only these
+        parameters are raised to that, or an empty level elsewhere would make every shape dearer.
+        """
+        covariance = self._jackknife.covariance_of(places)
+        return at_least(covariance, _block(self.fit, places)) if self.restrained else covariance
 
     def is_significant(self, key: Key) -> bool:
         """By Wald's test of a block. An effect that only the prior makes significant is not."""
@@ -236,7 +245,7 @@ class Trial:
             return False
         covariance, freedom = _block(self.fit, places), None
         if self.likelihood.needs_sandwich:
-            covariance = self._jackknife.covariance_of(places)
+            covariance = self._by_design(places)
             freedom = max(self._jackknife.freedom_of(places), len(places))
         return _wald(self.fit.params[places], covariance, freedom) < LEVEL
 
