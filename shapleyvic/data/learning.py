@@ -12,7 +12,7 @@ from shapleyvic.data.encoder import Encoder, share_missing, stack
 from shapleyvic.data.missing import Imputer, learn_imputer, moments
 from shapleyvic.data.outcome import Outcome
 from shapleyvic.data.precedence import term_ranks
-from shapleyvic.data.redundancy import find_combinations
+from shapleyvic.data.redundancy import Recorded, find_combinations
 from shapleyvic.data.sample import Sample
 from shapleyvic.data.schema import Input
 from shapleyvic.errors import DataError, listing, rows_text
@@ -62,7 +62,11 @@ def learn_encoder(
         return owners[at] != owners[parent] and len(blocks[block_of[at]].parts) == 1
 
     repeats = find_combinations(
-        covariance, order, may_be_rounded, lambda at: (x[:, at] - centre[at]) / imputer.scale[at]
+        covariance,
+        order,
+        may_be_rounded,
+        lambda at: (x[:, at] - centre[at]) / imputer.scale[at],
+        Recorded(absent, rows.frequencies) if absent.any() else None,
     )
     notes += _repeat_notes(repeats, terms, owners)
     repeats |= {at: [] for at in _orphan_flags(term_blocks, repeats)}

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,10 +17,12 @@ _MOST_CODES = 12
 _SCREEN_ROWS = 256
 _MOST_LEADS = 20
 _FEWEST_BANDED = 20  # rows outside the largest band; fewer could line up by luck
+_FEWEST_SPARE = 10  # rows, beyond two for each column of a rule
 _LUCK = np.log(1e-10)  # small enough for a search of a million triples
 # Shares of a column's variance that the others leave unexplained.
 _EXACT = 1e-10
 _ROUNDING = 1e-4
+_BLURRED = 0.1  # by filled values, which keep to a rule only roughly
 
 
 def find_functions(
@@ -209,16 +212,56 @@ def _in_bands(values: np.ndarray, child: np.ndarray) -> np.ndarray:
     return (highs[:-1] < lows[1:]).all(axis=0) & ~np.isnan(highs[-1])
 
 
+class Recorded(NamedTuple):
+    """Which of a design's values are `absent`, and how often each row counts."""
+
+    absent: np.ndarray
+    frequencies: np.ndarray
+
+    def parents(
+        self,
+        at: int,
+        suspects: list[int],
+        left: float,
+        may_be_rounded: Callable[[int, int], bool],
+        column: Callable[[int], np.ndarray],
+    ) -> list[int]:
+        """Those that a column repeats wherever all are recorded, as a total does its items.
+
+        `left` is its own share of variance when filled, which the incomplete rows must account for.
+        """
+        places = [*suspects, at]
+        rows = ~self.absent[:, places].any(axis=1)
+        count = self.frequencies @ rows
+        if 1 - count / self.frequencies.sum() < left or count < 2 * len(places) + _FEWEST_SPARE:
+            return []
+        x = np.array([column(place)[rows] for place in places])
+        x -= np.average(x, 1, self.frequencies[rows])[:, None]
+        found = find_combinations(
+            np.cov(x, aweights=self.frequencies[rows], ddof=0),
+            range(len(places)),
+            lambda one, other: may_be_rounded(places[one], places[other]),
+            x.__getitem__,
+        )
+        parents = [places[own] for own in found.get(len(suspects), [])]
+        if len(parents) in (0, len(suspects)):
+            return parents
+        # Fewer columns are recorded together in more rows, where the rule must hold too.
+        return self.parents(at, parents, left, may_be_rounded, column)
+
+
 def find_combinations(
     covariance: np.ndarray,
     order: Sequence[int],
     may_be_rounded: Callable[[int, int], bool],
     column: Callable[[int], np.ndarray],
+    recorded: Recorded | None = None,
 ) -> dict[int, list[int]]:
     """Map each design column that is a linear combination of earlier ones in `order` to those.
 
     `covariance` is that of the standardised columns, which `column` returns. Where a column
-    and its parents `may_be_rounded`, a near match counts too, as of pounds and kilograms.
+    and its parents `may_be_rounded`, a near match counts too, as of pounds and kilograms. If
+    some values were filled, so does a match in the rows where they were `recorded`.
     """
     residual = covariance.copy()
     kept: list[int] = []
@@ -228,15 +271,21 @@ def find_combinations(
             found[at] = []
             continue
         left = residual[at, at] / covariance[at, at]
-        if left < _ROUNDING:
+        if left < (_BLURRED if recorded else _ROUNDING):
             slopes = np.linalg.solve(covariance[np.ix_(kept, kept)], covariance[kept, at])
             parents = [
                 kept[i] for i in np.flatnonzero(np.abs(slopes) > 0.01 * np.abs(slopes).max())
             ]
             if left < _EXACT or (
-                all(may_be_rounded(at, parent) for parent in parents)
+                left < _ROUNDING
+                and all(may_be_rounded(at, parent) for parent in parents)
                 and len(pd.unique(column(at))) > 2  # a flag is no rounded copy of a number
                 and _holds_for_most(column(at), sum(map(lambda i, b: column(i) * b, kept, slopes)))
+            ):
+                found[at] = sorted(parents)
+                continue
+            if recorded and (
+                parents := recorded.parents(at, parents, left, may_be_rounded, column)
             ):
                 found[at] = sorted(parents)
                 continue

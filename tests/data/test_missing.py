@@ -1,8 +1,10 @@
 """The imputer against EM written out row by row."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
+import shapleyvic as sv
 from shapleyvic.data.missing import learn_imputer
 
 
@@ -88,3 +90,14 @@ def test_a_mostly_missing_column_reaches_the_maximum_that_plain_em_stops_short_o
     x[~seen, 2] = np.nan
     learn_imputer(x, np.ones(len(x))).fill(x)
     np.testing.assert_allclose(x[~seen, 2], expected[~seen], atol=0.02)
+
+
+@pytest.mark.parametrize("count", [150, 3000])
+def test_a_total_of_incomplete_items_is_a_repeat_and_a_near_total_is_not(count):
+    rng = np.random.default_rng(0)
+    items = pd.DataFrame(rng.normal(size=(count, 12)) + rng.normal(size=(count, 1)) / 2)
+    table = items.mask(rng.random(items.shape) < 0.07).add_prefix("item")
+    table["y"] = items[0] + rng.normal(size=count)
+    for noise, n_kept in [(0, 12), (0.1, 13)]:
+        table["total"] = items.sum(axis=1) + rng.normal(0, noise, count)
+        assert len(sv.fit_regression(table, "y", quiet=True).encoder.valued) == n_kept
