@@ -5,10 +5,13 @@ comes from the few, and a check on all rows shows that this is close enough.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import chain
 
 import numpy as np
 
+from shapleyvic.data.symmetric import inverse
 from shapleyvic.data.thinning import Thinning
 from shapleyvic.families import likelihood_of
 from shapleyvic.families.binary import Firth
@@ -18,6 +21,8 @@ from shapleyvic.models.fitting import Fit, objective
 _SIZES = 4000, 16_000, 64_000
 _PENALTY_SIZES = 1000, 4000, 16_000
 _COSTLY_PENALTY = 10_000_000  # rows × parameters², from where it takes a third of a second in all
+# Fixed leverages can miss by 2 in one draw of ten, which is 1% only with this many parameters.
+_FEWEST_FOR_LEVERAGES = 200
 _LEAST_THINNING = 3  # a smaller saving would not repay the check
 # Of a draw's excess deviance, as a root mean square. It decides the fate of one draw in 200.
 _ERROR_ALLOWED = 0.01
@@ -67,17 +72,30 @@ def _derivatives(likelihood: Likelihood, optimum: Fit) -> tuple[np.ndarray, np.n
 
 def screen_for(likelihood: Likelihood, optimum: Fit, draws: np.ndarray) -> Screen | None:
     """The first screen that judges some typical `draws` as all rows do, if one does."""
-    excess = None
     slopes = (draws - optimum.params)[:, likelihood.n_leading :]
-    for kind in (_of_objective, _of_penalty):
-        for screen in kind(likelihood, optimum, slopes):
-            if excess is None:
-                excess = objective(likelihood, optimum).deviances(draws) - optimum.deviance
-            possible = np.isfinite(excess)
-            misses = (screen.deviances(draws[possible]) - optimum.deviance) / excess[possible] - 1
-            if len(misses) and np.sqrt((misses**2).mean()) <= _ERROR_ALLOWED:
-                return screen
+
+    @cache
+    def exact() -> tuple[np.ndarray, np.ndarray]:
+        """The draws that are possible, and their deviances."""
+        deviances = objective(likelihood, optimum).deviances(draws)
+        return draws[np.isfinite(deviances)], deviances[np.isfinite(deviances)]
+
+    screens = [_of_objective(likelihood, optimum, slopes)]
+    is_costly = len(likelihood.design.y) * len(optimum.params) ** 2 >= _COSTLY_PENALTY
+    if is_costly and isinstance(firth := objective(likelihood, optimum), Firth):
+        screens += [
+            _of_leverages(firth, optimum, *exact()),
+            _of_penalty(likelihood, optimum, slopes),
+        ]
+    for screen in chain(*screens):
+        possible, deviances = exact()
+        if _is_close(screen.deviances(possible) - deviances, deviances - optimum.deviance):
+            return screen
     return None
+
+
+def _is_close(misses: np.ndarray, excesses: np.ndarray) -> bool:
+    return bool(len(misses) and np.sqrt(np.mean((misses / excesses) ** 2)) <= _ERROR_ALLOWED)
 
 
 def _of_objective(likelihood: Likelihood, optimum: Fit, slopes: np.ndarray) -> Iterator[Screen]:
@@ -95,12 +113,37 @@ def _of_objective(likelihood: Likelihood, optimum: Fit, slopes: np.ndarray) -> I
         yield Screen(problem, optimum, at_optimum, *lacking, size)
 
 
+def _of_leverages(
+    firth: Firth, optimum: Fit, draws: np.ndarray, deviances: np.ndarray
+) -> Iterator[Screen]:
+    """While the leverages hold still, Firth's penalty only adds each row's to its weight.
+
+    They do where rare levels are all that separates. What that leaves out grows about as the
+    squared distance from the optimum, at a rate that the `draws` show.
+    """
+    if not len(draws) or len(optimum.params) < _FEWEST_FOR_LEVERAGES:
+        return
+    plain, params = firth.plain, optimum.params
+    design, information = plain.design, firth.information(params)
+    leverages = plain.variances(params) * plain.products.variances(inverse(information))
+    weights = design.weights / design.sample.frequencies * (1 + leverages.clip(0))
+    heavier = likelihood_of(
+        replace(design, sample=replace(design.sample, sampling_weights=weights))
+    )
+    at_optimum, pull = heavier.deviances(params[None])[0], -heavier.score(params)
+    screen = Screen(heavier, optimum, at_optimum, pull, 0 * information, len(design.y))
+    distances = np.einsum("mi,mi->m", (draws - params) @ information, draws - params)
+    rate = np.mean((deviances - screen.deviances(draws)) / distances)
+    screen, inner = replace(screen, information=rate * information), (draws + params) / 2
+    # The rate was fitted to these draws, so it must also hold halfway to them.
+    if _is_close(screen.deviances(inner) - firth.deviances(inner), deviances - optimum.deviance):
+        yield screen
+
+
 def _of_penalty(likelihood: Likelihood, optimum: Fit, slopes: np.ndarray) -> Iterator[Screen]:
     """Firth's penalty costs far more than the likelihood, and varies far less between models."""
     params, n_rows = optimum.params, len(likelihood.design.y)
-    sizes = _far_fewer(_PENALTY_SIZES, likelihood)
-    is_costly = n_rows * len(params) ** 2 >= _COSTLY_PENALTY
-    if not (sizes and is_costly and isinstance(objective(likelihood, optimum), Firth)):
+    if not (sizes := _far_fewer(_PENALTY_SIZES, likelihood)):
         return
     thinning = Thinning(likelihood.design, slopes, to_fit=True)
     for size in sizes:

@@ -6,6 +6,8 @@ import pandas as pd
 import shapleyvic as sv
 from shapleyvic.ensembles.sampling import Sampler, Settings
 from shapleyvic.families import likelihood_of
+from shapleyvic.families.binary import LogisticLikelihood
+from shapleyvic.parallel import serial_blas
 
 
 def test_firths_penalty_on_a_few_rows_judges_draws_as_all_rows_do():
@@ -30,3 +32,20 @@ def test_firths_penalty_on_a_few_rows_judges_draws_as_all_rows_do():
 
     excess = np.array([deviance(params) for params in draws.params]) - deviance(model.fit.params)
     np.testing.assert_allclose((draws.loss_ratio - 1) * model.fit.residual_deviance, excess, 0.01)
+
+
+@serial_blas()
+def test_fixed_leverages_judge_the_draws_of_many_levels_as_firths_penalty_does():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({x: rng.integers(0, 110, 3000) for x in ("ward", "doctor")})
+    table["y"] = (rng.random(3000) < 0.4) & (table.ward > 2)
+    model = sv.fit_regression(table, "y", formula="C(ward) + C(doctor)", cluster=False, quiet=True)
+    likelihood = likelihood_of(model.design)
+    sampler = Sampler(likelihood, model.fit, Settings())
+    firth = sampler.problem
+    sampler.screen(likelihood)
+    assert isinstance(sampler.problem.few, LogisticLikelihood)
+    draws = sampler.draw(30, rng, sampler.tune())
+    excess = firth.deviances(draws.params) - model.fit.deviance
+    misses = (draws.loss_ratio - 1) * model.fit.residual_deviance - excess
+    assert np.sqrt(np.mean(misses**2)) < 0.01 * sampler.radius
