@@ -1,10 +1,14 @@
 """Symmetric matrices by Cholesky's factor, which is several times as fast where there is one."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotri, dpotrs, dpstrf, dtrtrs
 
 _ROUNDING = 1e-12  # of a column's square, left by the columns before it
 _WELL_DETERMINED = 1e-8  # the same, where half the digits are left
+_FEWEST_FACTORED = 40  # columns; with fewer, solving anew takes no longer
 
 
 def log_determinant(gram: np.ndarray) -> float:
@@ -36,6 +40,13 @@ def solution(gram: np.ndarray, vector: np.ndarray) -> np.ndarray:
     kept, found = order[:rank] - 1, np.zeros(len(vector))
     found[kept] = dpotrs(root[:rank, :rank], vector[kept])[0]
     return found
+
+
+def solver(gram: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """As `numpy.linalg.solve`, for one vector after another."""
+    if len(gram) < _FEWEST_FACTORED or (root := _root(gram, _ROUNDING)) is None:
+        return partial(np.linalg.solve, gram)
+    return lambda vector: dpotrs(root, vector)[0]
 
 
 def squared_distance(gram: np.ndarray, vector: np.ndarray) -> float:

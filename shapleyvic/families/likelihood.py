@@ -8,7 +8,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from shapleyvic.data.design import Design
-from shapleyvic.data.tiles import cross_products
+from shapleyvic.data.tiles import cross_products, runs
 from shapleyvic.families.products import Products
 
 _TILE_CELLS = 32_768  # a tile of linear predictors stays in the processor's cache
@@ -111,9 +111,11 @@ class Likelihood(ABC):
             yield slice(None), self.products.sums(slopes)
             return
         step = max(256, _TILE_CELLS // len(params))
-        for start in range(0, len(self.design.y), step):
-            rows = slice(start, start + step)
-            yield rows, slopes @ self.design.x[rows].T
+        tiles = runs(len(self.design.y), length=step)
+        if self.products.sparse:
+            yield from zip(tiles, self.products.sparse.sums_in(tiles, slopes), strict=True)
+        else:
+            yield from ((rows, slopes @ self.design.x[rows].T) for rows in tiles)
 
 
 class Penalised(ABC):
@@ -153,6 +155,9 @@ class NormalPrior(Penalised):
     def derivatives(self, params: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         score, information = self.plain.derivatives(params)
         return score - self.precision @ params, information + self.precision
+
+    def score(self, params: np.ndarray) -> np.ndarray:
+        return np.asarray(self.plain.score(params) - self.precision @ params)
 
     def deviances(self, params: np.ndarray) -> np.ndarray:
         return self.plain.deviances(params) + (params @ self.precision * params).sum(axis=1)

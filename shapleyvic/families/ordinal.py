@@ -193,14 +193,20 @@ class CumulativeLikelihood(Likelihood):
         low, up, on_low, on_up, between = self._row_derivatives(params)
         weights, above, below = self.design.weights, self._members[1:], self._members[:-1]
         on_cuts = above * on_low + below * on_up
-        totals = self.products.totals(np.vstack([weights * (low - up), on_cuts]))
-        score = np.append(below @ up - above @ low, totals[0, 1:])
+        totals = self.products.totals(on_cuts)
         shared = self._members @ between
         neighbours = np.diag(shared[1:-1], 1)
-        cuts = np.diag(totals[1:, 0] - shared[1:] - shared[:-1]) + neighbours + neighbours.T
-        mixed = -totals[1:, 1:]
+        cuts = np.diag(totals[:, 0] - shared[1:] - shared[:-1]) + neighbours + neighbours.T
+        mixed = -totals[:, 1:]
         slopes = self.products.gram(weights * np.maximum(on_low + on_up, 0))[1:, 1:]
-        return score, np.block([[cuts, mixed], [mixed.T, slopes]])
+        return self._score(low, up), np.block([[cuts, mixed], [mixed.T, slopes]])
+
+    def score(self, params: np.ndarray) -> np.ndarray:
+        return self._score(*self._row_derivatives(params)[:2])
+
+    def _score(self, low: np.ndarray, up: np.ndarray) -> np.ndarray:
+        of_slopes = self.products.totals(self.design.weights * (low - up))[1:]
+        return np.append(self._members[:-1] @ up - self._members[1:] @ low, of_slopes)
 
 
 class CumulativeLogit(CumulativeLikelihood):

@@ -4,6 +4,8 @@ Standardising fills in their zeros. Shifting each by its commonest value brings 
 product with hundreds of dummies then costs as little as one with a few.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy.sparse import csc_array
 
@@ -35,11 +37,24 @@ class SparseColumns:
 
     def sums(self, slopes: np.ndarray) -> np.ndarray:
         """`x @ slopes`, for the slopes along the last axis."""
+        full, sparse = self._terms(slopes)
+        sums = full @ self._full_rows.T
+        sums += (self._sparse @ sparse).T
+        return np.asarray(sums)
+
+    def sums_in(self, tiles: list[slice], slopes: np.ndarray) -> Iterator[np.ndarray]:
+        """The same for many models, in one run of rows at a time."""
+        full, sparse = self._terms(slopes)
+        for rows in tiles:
+            sums = full @ self._full_rows[rows].T
+            sums += (self._sparse[rows] @ sparse).T
+            yield sums
+
+    def _terms(self, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """What multiplies the full columns, and with the models last, the sparse ones."""
         terms = np.insert(slopes, 0, slopes @ self._shifts, axis=-1)[..., self._order]
         full, sparse = np.split(terms, [self._n_full], axis=-1)
-        sums = full @ self._full_rows.T
-        sums += (self._sparse @ sparse.T).T
-        return np.asarray(sums)
+        return np.ascontiguousarray(full), np.ascontiguousarray(sparse.T)
 
     def totals(self, weights: np.ndarray) -> np.ndarray:
         """`X'w`, for the weights along the last axis."""

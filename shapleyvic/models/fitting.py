@@ -1,15 +1,15 @@
 """One Newton solver for every family, which also finds separation."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
 from shapleyvic.data.secants import Secants
-from shapleyvic.data.symmetric import inverse, log_determinant
+from shapleyvic.data.symmetric import inverse, log_determinant, solver
 from shapleyvic.errors import DataError, listing
 from shapleyvic.families import likelihood_of
 from shapleyvic.families.likelihood import Likelihood, NormalPrior, Penalised
+from shapleyvic.models.coasting import coast, pays_to_coast
 from shapleyvic.models.covariance import Sandwich, design_based, design_effects
 from shapleyvic.models.leaps import Runaway
 from shapleyvic.models.saddles import preferred_side, way_off_saddle
@@ -19,6 +19,7 @@ _NEAR_ENOUGH = 1e-4  # the same, for a deviance that is only compared with a sha
 _AT_LIMIT = 1e-7  # the same, by when even a flat effect has settled, unless it runs away
 _CLOSE = 1e-3  # the same, from where a longer step will hardly lead to another maximum
 _ROUGH = 0.01  # the same, a tenth of a standard error, for a refit that only shows a spread
+_AS_PROMISED = 0.1  # A fall this near its promise shows a parabola; on a tail it is 26% more.
 _RUNNING_AWAY = 0.05  # a last step that still moves some linear predictor this far
 _ROUNDING = 1e-12  # of a deviance
 _SETTLED = 1e-3  # a last step this short is that of a finite optimum
@@ -275,12 +276,13 @@ def _newton(
     if isinstance(problem, Penalised) and not problem.is_concave:
         is_concave, lean = False, _LEAN * preferred_side(problem)
     secants, runaway = Secants(), Runaway()
+    may_coast = is_concave and pays_to_coast(problem)
     sound = None  # the last point whose derivatives were finite
     for _ in range(_MOST_PENALISED_STEPS if isinstance(problem, Penalised) else _MOST_STEPS):
         with np.errstate(all="ignore"):
             score, information = problem.derivatives(params)
         try:
-            proposal = np.linalg.solve(information, score)
+            proposal = (solve := solver(information))(score)
         except np.linalg.LinAlgError:
             break
         if not np.isfinite(proposal).all():
@@ -302,12 +304,14 @@ def _newton(
             continue
         if not is_concave and promise < _CLOSE * unit:
             # Firth's matrix is not the curvature, so its own steps close in only slowly.
-            step = secants.step(params, score, partial(np.linalg.solve, information))
+            step = secants.step(params, score, solve)
         if isinstance(problem, Penalised):
             # A penalty can be nearly flat far out, where one long step would strand the search.
             step = step / max(1, np.abs(step).max() / max(5, np.abs(params).max() / 2)) + lean
         if (moved := _downhill(problem, params, deviance, step)) is None:
             break
+        if may_coast and abs(deviance - moved[1] - promise) < _AS_PROMISED * promise:
+            moved = coast(problem, params, score, solve, *moved, least)
         params, deviance = moved
     return params, deviance, step, information
 

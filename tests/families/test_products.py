@@ -55,6 +55,9 @@ def test_products_are_the_same_whether_or_not_dummies_are_made_sparse(n_numbers,
     for slopes in (x[0], x[:3]):
         np.testing.assert_allclose(products.sums(slopes), slopes @ x.T, atol=1e-8)
     assert bool(products.sparse) == (n_levels > n_numbers)
+    if products.sparse:
+        tiles = products.sparse.sums_in([slice(0, 900), slice(900, 2500)], x[:20])
+        np.testing.assert_allclose(np.hstack([*tiles]), x[:20] @ x.T, atol=1e-8)
     covariance = np.linalg.inv(grams[0])
     variances = np.einsum("ij,ij->i", whole @ covariance, whole)
     np.testing.assert_allclose(products.variances(covariance), variances, rtol=1e-8)

@@ -11,7 +11,7 @@ from scipy.stats import chi2
 
 import shapleyvic as sv
 from shapleyvic.families import likelihood_of
-from shapleyvic.models.covariance import RowJackknife, UnitJackknife, jackknife_of
+from shapleyvic.models.covariance import RowJackknife, UnitJackknife, at_least, jackknife_of
 from shapleyvic.selection.submodels import Submodels
 
 R = oracle.load("designs")
@@ -111,6 +111,24 @@ def test_single_rows_take_a_shortcut_to_the_same_jackknife(keywords):
     np.testing.assert_allclose(
         quick.sandwich().linearised, general.sandwich().linearised, 1e-5, 1e-12
     )
+
+
+def test_the_shortcut_is_the_same_without_the_zeros_of_many_dummies():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.normal(size=2500), "ward": rng.integers(0, 70, 2500)})
+    table["y"] = rng.poisson(3 * np.exp(table.x / 2) * rng.exponential(size=2500))
+    model = fitted(table, "y", family="count", formula="x + C(ward)", cluster=False)
+    about = likelihood_of(model.design), model.fit.params, model.fit.inverse_information, False
+    assert about[0].products.sparse
+    quick, general, wards = jackknife_of(*about), UnitJackknife(*about), np.arange(2, 71)
+    np.testing.assert_allclose(quick.covariance_of(wards), general.covariance_of(wards), atol=1e-8)
+    assert quick.freedom_of(wards) == pytest.approx(general.freedom_of(wards), rel=1e-5)
+
+
+def test_a_covariance_is_raised_only_where_it_is_the_smaller():
+    turn = np.random.default_rng(0).normal(size=(3, 3))
+    raised = at_least(turn * [0.2, 1, 5] @ turn.T, turn @ turn.T)
+    np.testing.assert_allclose(raised, turn * [1, 1, 5] @ turn.T)
 
 
 def test_copies_within_a_cluster_add_no_information():

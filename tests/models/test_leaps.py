@@ -38,3 +38,15 @@ def test_leaps_reach_the_same_limit_in_fewer_steps(family, solve, monkeypatch):
     assert leaping.separated == walking.separated == ("rare",)
     assert leaping.deviance == pytest.approx(walking.deviance, abs=1e-8)
     assert n_leaping < 0.75 * (len(steps) - n_leaping)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_count_that_one_value_barely_holds_is_finite_however_it_scatters(seed):
+    """A rare level has only a zero, and another row has a hair of that level, as a fill can."""
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame({"x": rng.normal(size=400), "rare": 0.0})
+    table["y"] = rng.poisson(300 * rng.exponential(size=400) * np.exp(table.x))
+    table.loc[0, ["rare", "y"]], table.loc[1, ["rare", "x", "y"]] = (1, 0), (-3e-7, 0, 1)
+    table["y"] = table.y.astype(int)
+    design = sv.fit_regression(table, "y", family="count", formula="x + rare", quiet=True).design
+    assert limiting_fit(likelihood_of(design), None).separated == ()

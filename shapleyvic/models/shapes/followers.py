@@ -10,6 +10,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.special import chdtri
 
+from shapleyvic.data.symmetric import inverse
 from shapleyvic.models.shapes.trials import Key, Terms, first_best
 
 _RIDGE = 1e-9  # for columns that repeat others
@@ -26,7 +27,7 @@ class Followers:
         self.owners = np.repeat(np.arange(len(terms)), [len(each) for each in terms.values()])
         self.rooted = _unit_length(np.vstack([*terms.values()]), share)
         self.gram = self.rooted @ self.rooted.T + _RIDGE * np.eye(len(self.owners))
-        self.precision = np.linalg.inv(self.gram)
+        self.precision = inverse(self.gram)
 
     def replaced(self, key: Key, columns: np.ndarray) -> "Followers":
         """The same with other columns for one block, whose products alone are worked out anew."""
@@ -40,7 +41,7 @@ class Followers:
         other.gram[own] = new @ other.rooted.T
         other.gram[own, own] += _RIDGE * np.eye(len(new))
         other.gram[:, own] = other.gram[own].T
-        other.precision = np.linalg.inv(other.gram)
+        other.precision = inverse(other.gram)
         return other
 
     def explained(self, key: Key, options: list[np.ndarray]) -> np.ndarray:
@@ -97,8 +98,12 @@ class Followers:
 
     def _scales(self, columns: np.ndarray) -> np.ndarray:
         """For some columns, each block's covariance given all other columns."""
-        owners = self.owners[columns]
-        return np.linalg.inv(self.precision[np.ix_(columns, columns)] * (owners[:, None] == owners))
+        owners, scales = self.owners[columns], self.precision[np.ix_(columns, columns)]
+        scales *= owners[:, None] == owners
+        for start, stop in pairwise([*np.unique(owners, return_index=True)[1], len(owners)]):
+            own = scales[start:stop, start:stop]
+            own[:] = np.linalg.inv(own) if len(own) > 1 else 1 / own
+        return scales
 
     def _falls(self, columns: np.ndarray, inflation: np.ndarray, n_added: int) -> np.ndarray:
         """Each block's, from some `columns`' parts of it, which run along the first axis."""

@@ -13,7 +13,13 @@ from shapleyvic.data.symmetric import squared_distance
 from shapleyvic.errors import DataError
 from shapleyvic.families import family_of, likelihood_of
 from shapleyvic.families.likelihood import PRIOR_SD, Likelihood, NormalPrior, between_any
-from shapleyvic.models.covariance import Jackknife, at_least, design_effects, hotelling, jackknife_of
+from shapleyvic.models.covariance import (
+    Jackknife,
+    at_least,
+    design_effects,
+    hotelling,
+    jackknife_of,
+)
 from shapleyvic.models.fitting import (
     FAINT,
     Fit,
