@@ -19,7 +19,7 @@ def log_determinant(gram: np.ndarray) -> float:
 
 def inverse(gram: np.ndarray) -> np.ndarray:
     """As `numpy.linalg.inv`, but exactly symmetric."""
-    if (root := _root(gram, _WELL_DETERMINED)) is None:
+    if (root := _root(gram, _ROUNDING)) is None:
         inverted = np.linalg.inv(gram)
         return (inverted + inverted.T) / 2  # rounding can leave either triangle alone indefinite
     half = dpotri(root, overwrite_c=True)[0]

@@ -436,3 +436,15 @@ def test_the_number_that_is_bent_for_a_follower_does_not_depend_on_the_order_of_
     )
     assert "followed curves" in {note.kind for note in one.notes}
     assert dict(one.p_values()) == pytest.approx(dict(other.p_values()))
+
+
+@pytest.mark.parametrize(("n_wards", "n_in_last"), [(20, 150), (4, 5)], ids=["wide", "sparse"])
+def test_pairs_that_cannot_be_fitted_hide_none_that_can(n_wards, n_in_last):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(3000, 7)), columns=list("abcdefg"))
+    ward = np.where(np.arange(3000) < n_in_last, n_wards - 1, rng.integers(0, n_wards - 1, 3000))
+    by_ward = (ward % 2 - 0.5) * table[list("cdefg")].sum(axis=1)
+    table["y"] = 0.3 * table.a * table.b + by_ward + rng.normal(size=3000)
+    table["ward"] = [f"w{x}" for x in ward]
+    model = sv.fit_regression(table, "y", categorical="ward", shapes="auto", quiet=True)
+    assert "a:b" in model.encoder.pairs

@@ -84,9 +84,12 @@ class Search:
         names.sort(key=lambda name: -self.strength(name))
         names = [key[0] for key in self.lines if key[0] in names[:_MOST_PAIRED_COLUMNS]]
         untried = self._possible_pairs(names)
-        if not untried:
+        self.n_pairings = max(len(untried), 1)
+        # A factor of many levels can join no pair, and would take most of the screen's time.
+        widths = {name: self.bases.width(self.lines[name,].parts[0]) for name in names}
+        names = [name for name in names if widths[name] <= _MOST_PAIR_TERMS]
+        if not (untried := [key for key in untried if set(key).issubset(names)]):
             return
-        self.n_pairings = len(untried)
         sides = {name: self._screening_side(name) for name in names}
         for _ in range(_MOST_PAIRS):
             shortlist = self._screen(sides, untried)
@@ -259,8 +262,11 @@ class Search:
         most = len(residuals) * np.max([a @ surplus @ b.T for a, b in product(ways, ways)], axis=0)
         place = {name: at for at, name in enumerate(sides)}
         excesses = {key: most[place[key[0]], place[key[1]]] for key in keys}
-        best = islice(best_first(excesses), _SHORTLIST)
-        return [key for key in best if excesses[key] > np.log(self.n_pairings) / 2]
+        best = best_first(
+            {key: x for key, x in excesses.items() if x > np.log(self.n_pairings) / 2}
+        )
+        # Pairs that cannot be fitted must not crowd out those that can.
+        return list(islice(filter(self._pairings, best), _SHORTLIST))
 
     def _ways(self, name: str, pair: Key) -> list[tuple[Block, Part]]:
         """A column's main effects, each with a side of a product that lies within it."""
