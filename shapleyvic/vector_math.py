@@ -55,7 +55,8 @@ def _twice_artanh(t: float) -> float:
 
 @jit_inline
 def _polynomial(coefficients: tuple[float, ...], x: float) -> float:
-    value = 0.0
+    """The odd powers and the even run side by side, which halves the wait."""
+    ahead = behind = 0.0
     for coefficient in coefficients:
-        value = value * x + coefficient
-    return value
+        ahead, behind = behind * (x * x) + coefficient, ahead
+    return ahead + x * behind
