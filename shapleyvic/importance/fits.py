@@ -6,7 +6,7 @@ All that is chosen here is a rule of thumb for speed: the test of the error stay
 
 from dataclasses import dataclass
 from functools import reduce
-from math import ceil
+from math import ceil, sqrt
 from operator import add
 
 import numpy as np
@@ -42,6 +42,7 @@ _SKETCH_GROWTH = Growth(least=1.5, most=4.0, fall=1.5)
 _FIRST_PER_VARIABLE, _LEAST_COALITIONS = 4, 48
 _LEAST_MODELS_FOR_MEAN = 64  # with fewer, the mean model costs what it saves
 _FOR_MEAN_MODEL = 0.3  # of the allowance, margin included
+_MEAN_STEP_PRICE = 3  # in others' steps, since it has a fit to itself
 _WORTH_GROWING = 0.1  # of the variance, beside a part that is at its limit
 _SAVED_BY_CHOICE = 0.2  # of the steps, by the pilot's products
 _SPLIT_IN_STEPS = 60_000  # what a sketch's first round and the second start cost
@@ -95,11 +96,13 @@ class Fits:
 
     def grow_mean_model(self, own: np.ndarray, shared: np.ndarray) -> bool:
         """Double its coalitions if it pays, given these two parts of the `excess`, and say so."""
-        if not ((mean_model := self.real.mean_model) and mean_model.can_grow):
+        if not (count := self.real.mean_count):
             return False
+        # A small share of the allowance costs about its square, as a share of all the work.
+        allowed = min(sqrt(_MEAN_STEP_PRICE * count / self.spent), _FOR_MEAN_MODEL)
         # While the models' own error is far too large, their loadings and spread are unsure.
-        if is_heavy := shared.max() > _FOR_MEAN_MODEL * max(1, own.max()):
-            mean_model.grow(2 * mean_model.count)
+        if is_heavy := shared.max() > allowed * max(1, own.max()):
+            self.real.grow_mean_model()
         return is_heavy
 
     def grow(self, factor: float, weights: np.ndarray, ranges: np.ndarray) -> None:

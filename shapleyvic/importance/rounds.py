@@ -2,7 +2,7 @@
 
 Coalitions come in independent streams, each shared by some of the models, so that one fit serves
 them all. Near-optimal models resemble their mean model, whose worth is therefore a term of the
-polynomial. Its own values come from a stream of its own, and their error is shared by all.
+polynomial. Its own values come from streams of its own, and their error is shared by all.
 """
 
 from collections.abc import Sequence
@@ -19,6 +19,7 @@ from shapleyvic.importance.walks import enumerate_all, exact_coalitions, worths
 
 _FIRST_FOR_MEAN = 4  # times as many coalitions
 _MOST_IN_A_FIT = 20_000  # bounds the memory
+_MOST_FOR_MEAN, _STREAMS_APART = 8, 100  # fits of that size, each on another stream
 _MOST_OF_ALL = 0.6  # past this share of all coalitions, it is quicker to step through them all
 _LEAST_LIKENESS = 0.1  # a pattern that a stream lacks misleads all its models, and shows in none
 
@@ -40,7 +41,7 @@ class Rounds:
         self.seed, self._mean_stream = seed, mean_stream
         self._streams = np.resize(streams, len(params))
         self.count, self.spent, self.active = -1, 0, np.ones(len(params), dtype=bool)
-        self.mean_model: Rounds | None = None
+        self._of_mean: list[Rounds] = []  # the mean model's fits, all of one count
         # The values are held less the mean model's part, which may yet be refined.
         self._values, self.variances, self._likeness = np.zeros((3, len(params), len(noise)))
         self._loadings = np.zeros((len(params), 1))
@@ -51,9 +52,10 @@ class Rounds:
         """As far as they are alike, the errors of a stream's models count as one."""
         n_streams, likeness = len(set(self._streams)), self._likeness.clip(_LEAST_LIKENESS, 1)
         values, variances = self._values.copy(), self.variances.copy()
-        if self.mean_model:
-            shared = self._loadings**2 * self.mean_model.variances
-            values += self._loadings * self.mean_model._values
+        if self._of_mean:
+            noise = sum(each.variances for each in self._of_mean) / len(self._of_mean) ** 2
+            shared = self._loadings**2 * noise
+            values += self._loadings * self._mean_values()
             variances += shared
         else:
             shared = variances * likeness / n_streams
@@ -80,6 +82,21 @@ class Rounds:
             self._worths[stream] = self._served(stream), np.hstack([known, more])
         self._fit(members)
         self.count, self.spent = count, self.spent + len(active) * (count - self.count)
+
+    @property
+    def mean_count(self) -> int:
+        """The mean model's coalitions, or 0 if it can take no more."""
+        has_room = len(self._of_mean) < _MOST_FOR_MEAN
+        return has_room * sum(each.count for each in self._of_mean if each.active.any())
+
+    def grow_mean_model(self) -> None:
+        """Double its coalitions. Past those that one fit can hold, it takes several."""
+        if (first := self._of_mean[0]).can_grow:
+            first.products = self.products
+            first.grow(2 * first.count)
+            return
+        for _ in range(len(self._of_mean)):
+            self._fit_mean_model(first.count)
 
     def for_game(
         self, lay_out: LayOut, streams: Sequence[int], mean_stream: int | None = None
@@ -109,10 +126,18 @@ class Rounds:
         self.active[active] = False
 
     def _start_mean_model(self, count: int) -> None:
-        if self._mean_stream is not None and not self.mean_model:
-            mean, about = self.params.mean(axis=0)[None], (self.noise, self.products, self.seed)
-            self.mean_model = Rounds(self.lay_out, mean, *about, [self._mean_stream])
-            self.mean_model.grow(_FIRST_FOR_MEAN * count)
+        if self._mean_stream is not None and not self._of_mean:
+            self._fit_mean_model(_FIRST_FOR_MEAN * count)
+
+    def _fit_mean_model(self, count: int) -> None:
+        assert self._mean_stream is not None
+        mean, about = self.params.mean(axis=0)[None], (self.noise, self.products, self.seed)
+        stream = self._mean_stream + _STREAMS_APART * len(self._of_mean)
+        self._of_mean.append(Rounds(self.lay_out, mean, *about, [stream]))
+        self._of_mean[-1].grow(count)
+
+    def _mean_values(self) -> np.ndarray:
+        return np.mean([each._values[0] for each in self._of_mean], axis=0)
 
     def _served(self, stream: int) -> np.ndarray:
         return np.flatnonzero(self.active & (self._streams == stream))
@@ -129,7 +154,7 @@ class Rounds:
 
     def _played(self, lay_out: LayOut, members: dict[int, np.ndarray]) -> dict[int, np.ndarray]:
         """For each stream, the mean model's worths and then those of its active models."""
-        mean = self.mean_model.params if self.mean_model else self.params[:0]
+        mean = self._of_mean[0].params if self._of_mean else self.params[:0]
         blocks = [np.vstack([mean, self.params[self._served(stream)]]) for stream in members]
         runs = [slice(*ends) for ends in pairwise(np.cumsum([0, *map(len, blocks)]).tolist())]
         game, coalitions = lay_out(np.vstack(blocks)), list(members.values())
@@ -139,7 +164,7 @@ class Rounds:
 
     def _fit(self, members: dict[int, np.ndarray]) -> None:
         tasks = [(each, self._worths[stream][1]) for stream, each in members.items()]
-        of_mean = self.mean_model._values[0] if self.mean_model else None
+        of_mean = self._mean_values() if self._of_mean else None
         fits = parallel.run(_fit, tasks, (self.products, self.noise, of_mean), local=True)
         for stream, fitted in zip(members, fits, strict=True):
             served = self._served(stream)

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 import shapleyvic as sv
-from shapleyvic.importance import smoothing
+from shapleyvic.importance import rounds, smoothing
 from shapleyvic.importance.game import GridGames
 from shapleyvic.importance.permutations import Permutations
 from shapleyvic.importance.precision import Estimate, relative_errors
+from shapleyvic.importance.products import likely_products
 from shapleyvic.importance.shapley import shapley_values
 from shapleyvic.importance.smoothing import Smoother
 from shapleyvic.importance.walks import enumerate_all
@@ -100,6 +101,23 @@ def test_work_on_the_mean_model_cuts_the_error_that_all_share(twins, growth):
         shifts.append([(each.values - exact).mean(axis=0) for each in (before, after)])
     before, after = np.square(shifts).sum(axis=(0, 2))
     assert after < before
+
+
+def test_a_mean_model_that_outgrows_one_fit_takes_several(twins, monkeypatch):
+    lay_out, params, exact = twins
+    monkeypatch.setattr(rounds, "_MOST_IN_A_FIT", 60)
+    noise, shifts, variances = lay_out(params).strengths, [], []
+    for seed in range(6):
+        fits = rounds.Rounds(lay_out, params, noise, likely_products(noise), seed, range(16), 16)
+        fits.grow(60)
+        found = [fits.found()]
+        while fits.mean_count:
+            fits.grow_mean_model()
+        found.append(fits.found())
+        shifts.append([(each.values - exact).mean(axis=0) for each in found])
+        variances.append([each.shared.mean(axis=0) for each in found])
+    (before, after), reported = np.square(shifts).sum(axis=(0, 2)), np.sum(variances, axis=(0, 2))
+    assert after < before / 3 and after < 3 * reported[1] < reported[0]
 
 
 def test_models_with_small_values_do_not_pay_for_those_with_large_ones():
