@@ -13,6 +13,7 @@ from shapleyvic.families.products import Products
 
 _TILE_CELLS = 32_768  # a tile of linear predictors stays in the processor's cache
 _FEW_MODELS = 8  # whose sums on all rows take little room
+_MANY_COLUMNS = 128  # with fewer, many models' sums are sooner found with the zeros than without
 PRIOR_SD = 2.5  # of an effect on the scale of log odds, log hazards or log rates
 
 
@@ -112,7 +113,7 @@ class Likelihood(ABC):
             return
         step = max(256, _TILE_CELLS // len(params))
         tiles = runs(len(self.design.y), length=step)
-        if self.products.sparse:
+        if self.products.sparse and slopes.shape[1] >= _MANY_COLUMNS:
             yield from zip(tiles, self.products.sparse.sums_in(tiles, slopes), strict=True)
         else:
             yield from ((rows, slopes @ self.design.x[rows].T) for rows in tiles)
