@@ -1,9 +1,12 @@
 """Coverage in samples from large real tables with heavy tails, each standing for a population.
 
-`python -m benchmarks.real_truth importance|validation [COHORTS] [FAMILY ...]`
+`python -m benchmarks.real_truth importance|validation|light [COHORTS] [FAMILY ...]`
+
+`light` is `validation` in tables without heavy tails. Set SEED for other columns and samples.
 """
 
 import io
+import os
 import sys
 from contextlib import redirect_stdout, suppress
 from dataclasses import replace
@@ -23,7 +26,8 @@ FAMILIES = ("continuous", "binary", "count", "ordinal", "nominal", "cox")
 ROWS = {"importance": 500, "validation": 200}
 FIGURES = ["estimate", "lower", "upper"]
 POPULATION, PREDICTORS = 10_000, 6
-HEAVY = 12  # excess kurtosis
+HEAVY, LIGHT = 12, 3  # excess kurtosis
+SEED = int(os.environ.get("SEED", 0))
 LEAST_SHARE = 0.05  # of the importance; a useless variable's interval nearly always covers
 
 
@@ -78,13 +82,16 @@ def outcomes(family, rng):
             )
 
 
-def populations(family):
-    """Those with a heavy tail in the outcome or in a predictor, and the keywords to fit them."""
-    rng = np.random.default_rng(0)
+def populations(family, is_light=False):
+    """Those with a heavy tail in the outcome or a predictor, or with none, and their keywords."""
+    rng = np.random.default_rng(SEED)
     for name, table, outcome in outcomes(family, rng):
-        heavy = list(table.select_dtypes(float).kurt().loc[lambda each: each > HEAVY].index)
-        is_heavy = family in ("continuous", "count") and outcome.y.kurt() > HEAVY
-        if heavy or is_heavy:
+        kurtoses = table.select_dtypes(float).kurt()
+        own = outcome.y.kurt() if family in ("continuous", "count") else 0
+        heavy = [] if is_light else list(kurtoses.index[kurtoses > HEAVY])
+        if is_light:
+            table = table.drop(columns=kurtoses.index[kurtoses > LIGHT])
+        if (own <= LIGHT and table.shape[1] > 1) if is_light else (heavy or own > HEAVY):
             names = list(dict.fromkeys([*heavy[:2], *rng.permutation(table.columns)]))[:PREDICTORS]
             roles = {"time": "time"} if family == "cox" else {"family": family}
             options = {"outcome": outcome.columns[0], "cluster": False, "quiet": True, **roles}
@@ -109,10 +116,10 @@ def validation(population, draw, options):
     return pd.concat(check.summary().assign(truth=truth) for check in checks)
 
 
-def covered(study, family, cohorts):
+def covered(study, family, cohorts, is_light=False):
     """A row for each interval."""
-    rng, found = np.random.default_rng(1), []
-    for name, population, options in populations(family):
+    rng, found = np.random.default_rng(SEED + 1), []
+    for name, population, options in populations(family, is_light):
 
         def draw(population=population):
             return population.sample(ROWS[study.__name__], replace=True, random_state=rng)
@@ -131,9 +138,9 @@ def width(found):
 
 
 def main(study, cohorts=20, *families):
-    rows = []
+    rows, measured = [], importance if study == "importance" else validation
     for family in families or FAMILIES:
-        found = covered(importance if study == "importance" else validation, family, int(cohorts))
+        found = covered(measured, family, int(cohorts), study == "light")
         each = found.groupby(["table", "measure"]).covered.agg(["mean", "size"])
         each = each["mean"][each["size"] >= int(cohorts) / 2]
         row = {"family": family, "tables": found.table.nunique(), "coverage": found.covered.mean()}
@@ -142,8 +149,12 @@ def main(study, cohorts=20, *families):
             rows.append(row | {"variables": len(each), "under 80%": (each < 0.8).sum()})
         else:
             by_metric = found.groupby(found.measure.str.partition("[")[0]).covered.mean()
+            row["no lower limit"] = np.isinf(
+                found.lower[found.measure == "calibration_intercept"]
+            ).mean()
             rows.append(row | {"worst metric": by_metric.idxmin(), "its coverage": by_metric.min()})
-    show(f"Coverage of the {study} limits, in {cohorts} samples of {ROWS[study]} rows", rows)
+    size = ROWS[measured.__name__]
+    show(f"Coverage of the {measured.__name__} limits, in {cohorts} samples of {size} rows", rows)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,8 @@ import pandas as pd
 
 from shapleyvic.metrics.estimates import Interval
 
+_HUGE = 1e9  # An extrapolated rate can give a limit of thirty digits.
+
 
 def interval_columns(intervals: Mapping[str, Interval]) -> dict[str, Any]:
     """Each interval as `name`, `name_lower` and `name_upper`."""
@@ -22,8 +24,17 @@ def interval_text(estimate: float, lower: float, upper: float, decimals: int = 3
     """As in "0.812 (0.790 to 0.834)", without the parts that are undefined."""
     if np.isnan(estimate):
         return "-"
-    limits = "" if np.isnan(lower) else f" ({lower:z.{decimals}f} to {upper:z.{decimals}f})"
-    return f"{estimate:z.{decimals}f}{limits}"
+    limits = "" if np.isnan(lower) else f" ({range_text(lower, upper, decimals)})"
+    return _number_text(estimate, decimals) + limits
+
+
+def range_text(lower: float, upper: float, decimals: int = 3) -> str:
+    """As in "0.790 to 0.834"."""
+    return f"{_number_text(lower, decimals)} to {_number_text(upper, decimals)}"
+
+
+def _number_text(number: float, decimals: int) -> str:
+    return f"{number:.2e}" if abs(number) >= _HUGE else f"{number:z.{decimals}f}"
 
 
 def p_text(p_value: float) -> str:

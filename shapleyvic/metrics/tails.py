@@ -10,7 +10,10 @@ _KURTOSES = 4.0, 6.0  # from light to heavy; the normal's is 3, and the exponent
 _TAIL_SHARE, _TAIL_ROWS = 0.04, (8, 20)  # the patients who show a tail's shape
 _DISTINCT = 0.25  # of those at least, or the tail is a rare level or a ceiling, and ends there
 _COHORTS = 20  # the unseen patient is the farthest in so many, to suit a 95% interval
-FARTHEST = 5.0  # times the farthest patient seen, since a tail's shape is only roughly known
+_FARTHEST = 5.0  # times the farthest patient seen, since a tail's shape is only roughly known
+_BEYOND_LIMIT = 0.025  # the chance that a new sample goes beyond it: one side of a 95% interval
+# Times the farthest patient seen. A power law that reached farther would have no variance.
+FARTHEST_LIMIT = _BEYOND_LIMIT**-0.5
 _ROUNDING = 1e-9  # which must not decide between two patients, or tell equal ones apart
 
 
@@ -52,10 +55,32 @@ class Tails:
             tail = self._highest(sign * (self.column - self.median))
             last, start = tail[0], tail[-1]
             if start > 0 and _goes_on(tail):
-                power = np.log(tail[:-1] / start).mean()
-                farthest = start * ((len(tail) - 1) * _COHORTS) ** power
-                unseen = np.clip(farthest, last, FARTHEST * last)
+                farthest = start * ((len(tail) - 1) * _COHORTS) ** _hill(tail)
+                unseen = np.clip(farthest, last, _FARTHEST * last)
                 found.append(Tail(sign * start, sign * last, sign * unseen))
+        return found
+
+    def prediction_limits(self, is_measured: bool) -> dict[int, float]:
+        """For each heavy tail's sign, the value that one more sample will hardly go beyond.
+
+        It allows for the error in the power law. Ties are taken for rounding in a column that
+        `is_measured`, such as a small count, and otherwise for rare levels.
+        """
+        if not self.heaviness:
+            return {}
+        found = {}
+        for sign in (1, -1):
+            distances = sign * (self.column - self.median)
+            tail = self._mid_quantiles(distances)
+            if tail[-1] <= 0 or not (is_measured or _goes_on(self._highest(distances))):
+                continue
+            last, count = tail[0], len(tail) - 1
+            # A new patient's log ratio to the start, over Hill's mean of these, is Lomax.
+            multiple = count * ((count / _BEYOND_LIMIT) ** (1 / count) - 1)
+            log_reach = np.log(tail[-1] / last) + multiple * _hill(tail)
+            # By degrees, or a rate would leap where a light tail's kurtosis is high by chance.
+            reach = np.exp(self.heaviness * np.clip(log_reach, 0, np.log(FARTHEST_LIMIT)))
+            found[sign] = float(self.median + sign * last * reach)
         return found
 
     @property
@@ -64,14 +89,29 @@ class Tails:
         tail = self._highest(self.column)
         return float(np.mean(tail[:-1] - tail[-1])) if _goes_on(tail) else 0.0
 
+    @property
+    def _places(self) -> np.ndarray:
+        """The share of patients beyond each one in a tail, from the farthest to its start."""
+        size = int(np.clip(_TAIL_SHARE * self.n_rows, *_TAIL_ROWS)) + 1
+        return (np.arange(size) + 0.5) / self.n_rows
+
+    def _mid_quantiles(self, column: np.ndarray) -> np.ndarray:
+        """As `_highest`, with tied patients spread out between the values around them."""
+        values, of_row = np.unique(-column, return_inverse=True)
+        shares = np.bincount(of_row, self.shares)
+        return -np.interp(self._places, np.cumsum(shares) - shares / 2, values)
+
     def _highest(self, column: np.ndarray) -> np.ndarray:
         """The values of the patients in the upper tail, from the highest down to its start."""
-        size = int(np.clip(_TAIL_SHARE * self.n_rows, *_TAIL_ROWS)) + 1
-        places = (np.arange(size) + 0.5) / self.n_rows
+        places = self._places
         enough = int(min(places[-1] / max(self.shares.min(), _ROUNDING) + 1, len(column)))
         top = np.argpartition(column, -enough)[-enough:]
         top = top[np.argsort(-column[top])]
         return column[top[np.cumsum(self.shares[top])[:-1].searchsorted(places)]]
+
+
+def _hill(tail: np.ndarray) -> float:
+    return float(np.log(tail[:-1] / tail[-1]).mean())
 
 
 def _goes_on(tail: np.ndarray) -> bool:

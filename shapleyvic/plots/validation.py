@@ -12,6 +12,7 @@ _HISTOGRAM_BINS = 50
 _HISTOGRAM_HEIGHT = 0.14  # of the range of the axis
 _BANDS = 40
 _DASHES = ("-", "--", "-.", (0, (5, 1)), (0, (3, 1, 1, 1, 1, 1)))
+_BEYOND = 0.1  # of the range
 _PERFECT = {
     "calibration_intercept": 0, "calibration_slope": 1, "hazard_slope": 1,
     "observed_over_expected": 1,
@@ -91,8 +92,15 @@ def plot_centres(centres: pd.DataFrame, pooled: pd.DataFrame, title: str, ax: Ax
     """Each centre's estimate, then the one row of `pooled`, and the limits for a new centre."""
     metric, mean, count = pooled.index[0], pooled.iloc[0], len(centres)
     names = [f"{name} ({size:,})" for name, size in centres["size"].items()]
-    has_new = np.isfinite(mean["new_lower"])
+    has_new = not np.isnan(mean["new_lower"])
     ax = row_axes(ax, [*names, "Pooled", *["A new centre"] * int(has_new)])
+    # With no lower limit, a line runs to an arrow beyond all else that is drawn.
+    open_rows = np.flatnonzero(np.isneginf([*centres["lower"], *mean[["lower", "new_lower"]]]))
+    if len(open_rows):
+        drawn = np.ma.masked_invalid(np.append(centres[["estimate", "lower", "upper"]], mean))
+        edge = drawn.min() - _BEYOND * drawn.ptp()
+        ax.plot(np.full(len(open_rows), edge), open_rows, "<", color=INK)
+        centres, mean = centres.replace(-np.inf, edge), mean.replace(-np.inf, edge)
     ax.hlines(range(count), centres["lower"], centres["upper"], color=BLUE)
     ax.plot(centres["estimate"], range(count), "s", color=BLUE, markersize=5)
     corners = mean[["lower", "estimate", "upper", "estimate"]]

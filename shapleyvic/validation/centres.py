@@ -17,7 +17,8 @@ from shapleyvic.errors import DataError
 from shapleyvic.notes import Levels, Names, Note
 from shapleyvic.parallel import run
 from shapleyvic.validation.measuring import Measures, Predictions, bounds_of
-from shapleyvic.validation.resampling import as_they_are
+from shapleyvic.validation.resampling import Cohort, as_they_are
+from shapleyvic.validation.unseen import Patient, beyond_predictors
 
 MAX_CENTRES = 200
 # With fewer, a centre's estimate and its variance move together, which biases the pooled value.
@@ -25,9 +26,9 @@ _FEWEST_OUTCOMES = 10
 # For a new centre's limits. With three, t has one degree of freedom, and they span 25 SDs.
 _FEWEST_CENTRES = 4
 _SMALL = "(small centres)"
-Scale = Callable[[np.ndarray], np.ndarray]
+_Change = Callable[[np.ndarray], np.ndarray]
 # On these scales a metric is nearly normal across centres (Snell et al. 2018).
-_SCALES: dict[str, tuple[Scale, Scale]] = {
+_SCALES: dict[str, tuple[_Change, _Change]] = {
     "auc": (logit, expit),
     "concordance": (logit, expit),
     "observed_over_expected": (np.log, np.exp),
@@ -85,15 +86,15 @@ class Centres:
     def measure(
         self,
         measures: Measures,
-        rows: Sample,
+        cohort: Cohort,
         predictions: Predictions,
-        seed: int,
         repeats: int,
         notes: list[Note],
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
         """A row for each centre and metric, and a row of `POOLED` for each metric."""
-        samples = [_own_units(rows.take(part)) for part in self.parts]
-        answers = run(_measure, samples, (measures, predictions, seed, repeats), "Centres")
+        samples = [_own_units(cohort.rows.take(part)) for part in self.parts]
+        tasks = [(each, beyond_predictors(cohort.model, cohort.frame, each)) for each in samples]
+        answers = run(_measure, tasks, (measures, predictions, cohort.seed, repeats), "Centres")
         limits, drawn = (np.array(each) for each in zip(*answers, strict=True))
         names = list(measures.names)
         index = pd.MultiIndex.from_product([self.labels, names], names=["centre", "metric"])
@@ -136,10 +137,11 @@ def _own_units(rows: Sample) -> Sample:
 
 
 def _measure(
-    shared: tuple[Measures, Predictions, int, int], rows: Sample
+    shared: tuple[Measures, Predictions, int, int], centre: tuple[Sample, list[Patient]]
 ) -> tuple[np.ndarray, np.ndarray]:
     measures, predictions, seed, repeats = shared
-    found, drawn = as_they_are(measures, rows, predictions, seed, repeats, [])
+    rows, beyond = centre
+    found, drawn = as_they_are(measures, rows, predictions, beyond, seed, repeats, [])
     return measures.split(measures.clip(np.array(found)))[0], measures.split(drawn)[0]
 
 

@@ -10,8 +10,10 @@ from shapleyvic.models.predictor import Predictor, RegressionPredictor
 from shapleyvic.notes import Note
 from shapleyvic.validation import resampling
 from shapleyvic.validation.centres import Centres
+from shapleyvic.validation.limits import Estimates
 from shapleyvic.validation.measuring import Measures, Predictions
-from shapleyvic.validation.resampling import Cohort, Estimates
+from shapleyvic.validation.resampling import Cohort
+from shapleyvic.validation.unseen import allow_for_unseen, beyond_predictors
 
 _LEARNER_REPEATS = 50  # A learner's fit can take seconds.
 # A resample shares 63% of its patients with the table, so the bootstrap misses part of any heavy
@@ -40,6 +42,7 @@ def internal(cohort: Cohort, method: str, repeats: int | None, notes: list[Note]
     repeats = repeats or (resampling.RESAMPLES if is_regression else _LEARNER_REPEATS)
     fitted = Predictions.of(model, cohort.frame)
     measures = Measures.suited_to(model, rows, fitted)
+    beyond = beyond_predictors(model, cohort.frame, rows)
     corrects = method == "bootstrap" or (method == "auto" and is_regression)
     # Resamples show instability even where cross-validation gives the estimates.
     drawn = resampling.bootstrap(cohort, measures if corrects else None, repeats, notes)
@@ -51,7 +54,7 @@ def internal(cohort: Cohort, method: str, repeats: int | None, notes: list[Note]
                 text = "The bootstrap flatters a flexible learner. Leave `method` out."
                 notes.append(Note("flattered", text))
             count = len(drawn.values)
-            estimates = resampling.allow_for_unseen(estimates, measures, rows, fitted, notes)
+            estimates = allow_for_unseen(estimates, measures, rows, fitted, beyond, notes)
             return Found("bootstrap", count, measures, fitted.values, estimates, drawn.values)
         text = (
             "The estimates are cross-validated: the signal is weak beside the overfitting, which "
@@ -62,7 +65,7 @@ def internal(cohort: Cohort, method: str, repeats: int | None, notes: list[Note]
     if not is_regression:  # Its own rows' predictions are far more extreme than any others'.
         measures = Measures.suited_to(model, rounds[0].rows, rounds[0].predictions)
     estimates = resampling.across_rounds(measures, rounds, measures(rows, fitted), cohort.seed)
-    estimates = resampling.allow_for_unseen(estimates, measures, *rounds[0][:2], notes)
+    estimates = allow_for_unseen(estimates, measures, *rounds[0][:2], beyond, notes)
     values = fitted.values if is_regression else _by_row(cohort, rounds[0], fitted.values)
     count = sum(len(each.folds) for each in rounds)
     return Found("cross-validation", count, measures, values, estimates, drawn.values)
@@ -122,9 +125,14 @@ def _score(
     """The measures of predictions that no model made of its own rows."""
     rows, seed = cohort.rows, cohort.seed
     measures = Measures.suited_to(cohort.model, rows, predictions)
-    estimates = resampling.as_they_are(measures, rows, predictions, seed, repeats, notes)[0]
+    beyond = beyond_predictors(cohort.model, cohort.frame, rows)
+    estimates = resampling.as_they_are(measures, rows, predictions, beyond, seed, repeats, notes)[0]
     found = Found(method, repeats, measures, predictions.values, estimates)
     if centres is None:
         return found
-    each, pooled = centres.measure(measures, rows, predictions, seed, repeats, notes)
+    each, pooled = centres.measure(measures, cohort, predictions, repeats, notes)
+    for ends in ["lower", "upper"], ["new_lower", "new_upper"]:
+        limits = Estimates(*pooled[["estimate", *ends]].to_numpy().T)
+        limits = allow_for_unseen(limits, measures, rows, predictions, beyond, [])
+        pooled[ends] = np.transpose(limits[1:])
     return replace(found, centres=each, pooled=pooled)

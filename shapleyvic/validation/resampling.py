@@ -1,7 +1,6 @@
 """Repeating a model's whole recipe on resamples and folds, and the estimates that follow."""
 
-import warnings
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
@@ -17,8 +16,16 @@ from shapleyvic.models.evaluation import first_line
 from shapleyvic.models.predictor import Predictor
 from shapleyvic.notes import Note
 from shapleyvic.parallel import run
+from shapleyvic.validation.limits import (
+    RANKING,
+    SHARES_EXPLAINED,
+    Estimates,
+    Scale,
+    defined_mean,
+    margins,
+)
 from shapleyvic.validation.measuring import Measures, Predictions
-from shapleyvic.validation.unseen import with_unseen
+from shapleyvic.validation.unseen import Patient, allow_for_unseen
 
 FOLDS = 10
 RESAMPLES = 200
@@ -26,50 +33,11 @@ RESAMPLES = 200
 # (Harrell's "ABCLOC", as in rms 8.1's predab.resample).
 _TEST_WEIGHT = 1.25
 _MOST_FOLLOWED = 20_000  # patients whose every resampled prediction is held in memory
-_MUCH_WIDER = 2.0  # times; limits that unseen patients widen so much need explaining
-_RANKING = {"auc", "concordance"}
-_SHARES_EXPLAINED = frozenset({"r_squared", "deviance_explained"})
 _UNFITTABLE = (ValueError, np.linalg.LinAlgError)
 # Each use of the seed has a stream of its own.
 _REFITS, _FOLDS, _FIXED, _PARTS = range(4)
 
 Answer = TypeVar("Answer")
-
-
-class Estimates(NamedTuple):
-    """A vector of measures, with its 95% limits."""
-
-    estimate: np.ndarray
-    lower: np.ndarray
-    upper: np.ndarray
-
-
-@dataclass(frozen=True, eq=False)
-class _Scale:
-    """Where measures are averaged and their limits set: for some, the log of the loss left.
-
-    One extreme prediction can make a share explained −1,000. On its own scale, that resample
-    would settle the mean, and push the upper limit to a perfect 1.
-    """
-
-    is_logged: np.ndarray
-
-    @classmethod
-    def of(cls, measures: Measures, logged: Collection[str] = _SHARES_EXPLAINED) -> "_Scale":
-        named = [name in logged for name in measures.names]
-        return cls(np.pad(named, (0, sum(measures.sizes[1:]))))
-
-    def forward(self, vectors: np.ndarray) -> np.ndarray:
-        return np.where(self.is_logged, -np.log((1 - vectors).clip(np.finfo(float).eps)), vectors)
-
-    def back(self, vectors: np.ndarray) -> np.ndarray:
-        with np.errstate(over="ignore"):
-            return np.where(self.is_logged, -np.expm1(-vectors), vectors)
-
-    def estimates(self, centre: np.ndarray, below: np.ndarray, above: np.ndarray) -> Estimates:
-        """From a centre and its standard errors each way, all on this scale."""
-        limits = centre - metrics.Z_95 * below, centre + metrics.Z_95 * above
-        return Estimates(*map(self.back, (centre, *limits)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,11 +92,14 @@ def _replicate(shared: tuple[Cohort, Measures | None], number: int) -> Replicate
 
 def corrected(measures: Measures, apparent: np.ndarray, drawn: Replicate) -> Estimates:
     """The apparent measures less their optimism (Efron 1983; Harrell, Lee and Mark 1996)."""
-    scale = _Scale.of(measures, _SHARES_EXPLAINED - {"r_squared"})  # R² is corrected as in rms.
-    train, test = scale.forward(drawn.train), scale.forward(drawn.test)
-    estimate = scale.forward(apparent) - _mean(train - test)
-    below, above = _spreads(train - _TEST_WEIGHT * test)
-    return scale.estimates(estimate, above, below)
+    plain = {"r_squared"}  # It is corrected as in rms, and its log would only widen its limits.
+    averaged = Scale.of(measures, SHARES_EXPLAINED - plain)
+    optimism = defined_mean(averaged.forward(drawn.train) - averaged.forward(drawn.test))
+    estimate = averaged.back(averaged.forward(apparent) - optimism)
+    scale = Scale.for_limits(measures, plain)
+    with np.errstate(invalid="ignore"):
+        errors = _TEST_WEIGHT * scale.forward(drawn.test) - scale.forward(drawn.train)
+    return scale.around(estimate, *margins(errors))
 
 
 def held_out(cohort: Cohort, parts: Sequence[np.ndarray], label: str) -> list[Predictions | str]:
@@ -193,28 +164,28 @@ def across_rounds(
     measures: Measures, rounds: list[Round], apparent: np.ndarray, seed: int
 ) -> Estimates:
     """The mean over rounds, with limits from resampling the patients and their predictions."""
-    scale = _Scale.of(measures)
+    averaged, scale = Scale.of(measures, SHARES_EXPLAINED), Scale.for_limits(measures)
     each_round = np.array([measures(each.rows, each.predictions) for each in rounds])
-    estimate = _mean(scale.forward(each_round))
+    estimate = averaged.back(defined_mean(averaged.forward(each_round)))
     # Pairs from different folds would favour the model that saw the other's outcome, which pulls a
     # weak model below chance. So ranks are compared within folds.
     within = run(_ranked_within, rounds, measures)
-    for name in _RANKING.intersection(measures.names):
-        estimate[measures.names.index(name)] = _mean(
+    for name in RANKING.intersection(measures.names):
+        estimate[measures.names.index(name)] = defined_mean(
             np.array([fold[name] for folds in within for fold in folds])
         )
     drawn = _resampled(measures, [(each.rows, each.predictions) for each in rounds], seed)
     # A patient also sways the other folds' models, which resampling the predictions misses. Of pure
     # noise, each pair of patients then counts twice, and the variance doubles.
-    widening = np.sqrt(1 + _overfitting(measures, apparent, scale.back(estimate)))
-    return scale.estimates(estimate, *_spreads(widening * scale.forward(drawn)))
+    widening = np.sqrt(1 + _overfitting(measures, apparent, estimate))
+    return scale.around(estimate, *margins(widening * scale.forward(drawn)))
 
 
 def _overfitting(measures: Measures, apparent: np.ndarray, estimate: np.ndarray) -> float:
     """The share of the apparent gain over chance that is not real (Efron and Tibshirani 1997)."""
     name = "auc" if "auc" in measures.names else family_of(measures.outcome).metric
     at = measures.names.index(name)
-    gain = apparent[at] - (0.5 if name in _RANKING else 0.0)
+    gain = apparent[at] - (0.5 if name in RANKING else 0.0)
     return float(np.clip((apparent[at] - estimate[at]) / gain, 0, 1)) if gain > 0 else 1.0
 
 
@@ -232,39 +203,16 @@ def as_they_are(
     measures: Measures,
     rows: Sample,
     predictions: Predictions,
+    beyond: Sequence[Patient],
     seed: int,
     repeats: int,
     notes: list[Note],
 ) -> tuple[Estimates, np.ndarray]:
     """The measures of fixed predictions, and their values in resamples of the rows."""
     drawn = _resampled(measures, [(rows, predictions)], seed, repeats)
-    scale = _Scale.of(measures)
-    estimate = scale.forward(measures(rows, predictions))
-    found = scale.estimates(estimate, *_spreads(scale.forward(drawn)))
-    return allow_for_unseen(found, measures, rows, predictions, notes), drawn
-
-
-def allow_for_unseen(
-    found: Estimates, measures: Measures, rows: Sample, predictions: Predictions, notes: list[Note]
-) -> Estimates:
-    """Each metric's limits, with what a patient from farther out in a heavy tail would change."""
-    others = [measures(*each) for each in with_unseen(measures.outcome, rows, predictions)]
-    if not others:
-        return found
-    scale = _Scale.of(measures)
-    changes = scale.forward(np.array(others)) - scale.forward(measures(rows, predictions))
-    changes[:, len(measures.names) :] = 0  # The curve ends short of that patient.
-    changes[~np.isfinite(changes)] = 0
-    centre, lower, upper = map(scale.forward, found)
-    below = np.hypot(centre - lower, changes.min(axis=0, initial=0))
-    above = np.hypot(upper - centre, changes.max(axis=0, initial=0))
-    if (below + above > _MUCH_WIDER * (upper - lower))[: len(measures.names)].any():
-        text = (
-            "A few patients have extreme predictions or errors, and the limits allow for a new one "
-            "who is more extreme still. Taking the logarithm of skewed variables may narrow them."
-        )
-        notes.append(Note("heavy tail", text))
-    return found._replace(lower=scale.back(centre - below), upper=scale.back(centre + above))
+    scale = Scale.for_limits(measures)
+    found = scale.around(measures(rows, predictions), *margins(scale.forward(drawn)))
+    return allow_for_unseen(found, measures, rows, predictions, beyond, notes), drawn
 
 
 def _resampled(
@@ -282,24 +230,6 @@ def _measure_resample(
     measures, choices, seed = shared
     rows, predictions = choices[number % len(choices)]
     return measures(rows.bootstrap(np.random.default_rng([seed, _FIXED, number])), predictions)
-
-
-def _mean(values: np.ndarray) -> np.ndarray:
-    """Down the rows, of the values that are defined."""
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        return np.asarray(np.nanmean(np.where(np.isfinite(values), values, np.nan), axis=0))
-
-
-def _spreads(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's standard deviation below its mean, and above it, which follow any skew."""
-    with np.errstate(all="ignore"):
-        errors = np.where(np.isfinite(values), values, np.nan) - _mean(values)
-        below, above = (
-            np.sqrt(np.where(side, errors**2, 0).sum(axis=0) / np.maximum(side.sum(axis=0) - 1, 1))
-            for side in (errors <= 0, errors >= 0)
-        )
-    mostly_defined = np.isfinite(values).mean(axis=0) >= 0.5
-    return np.where(mostly_defined, below, np.nan), np.where(mostly_defined, above, np.nan)
 
 
 def _successes(answers: Sequence[Answer | str], what: str, notes: list[Note]) -> list[Answer]:

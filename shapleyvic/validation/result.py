@@ -13,7 +13,7 @@ from shapleyvic.errors import DataError, check_choice, check_number
 from shapleyvic.families import family_of
 from shapleyvic.labels import Labels, display
 from shapleyvic.metrics.horizon import known_by
-from shapleyvic.metrics.tables import interval_text
+from shapleyvic.metrics.tables import interval_text, range_text
 from shapleyvic.models.predictor import RegressionPredictor, regression_of
 from shapleyvic.models.regression import Regression
 from shapleyvic.models.rescaling import recalibrated, shrunk
@@ -98,7 +98,7 @@ class Validation:
         if "new_lower" in found and found["new_lower"].notna().any():
             limits = found[["new_lower", "new_upper"]].to_numpy()
             text["new_centre"] = [
-                "-" if np.isnan(low) else f"{low:z.3f} to {high:z.3f}" for low, high in limits
+                "-" if np.isnan(low) else range_text(low, high) for low, high in limits
             ]
         return pd.DataFrame(text, found.index)
 

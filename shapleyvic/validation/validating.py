@@ -32,9 +32,10 @@ from shapleyvic.selection.card import ScoreCard
 from shapleyvic.selection.selected import Selection
 from shapleyvic.validation import resampling
 from shapleyvic.validation.centres import Centres
+from shapleyvic.validation.limits import Estimates
 from shapleyvic.validation.measuring import Predictions
 from shapleyvic.validation.methods import Found, external, internal, leave_each_out
-from shapleyvic.validation.resampling import Cohort, Estimates
+from shapleyvic.validation.resampling import Cohort
 from shapleyvic.validation.result import Validation
 from shapleyvic.validation.sample_size import sample_size, verdict
 

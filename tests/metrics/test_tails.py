@@ -16,6 +16,21 @@ def test_a_power_law_is_followed_beyond_the_sample_on_both_sides():
     assert [tail.unseen for tail in found] == pytest.approx([farthest, -farthest], rel=0.3)
 
 
+def test_a_new_sample_of_a_power_law_seldom_passes_the_prediction_limit():
+    rng, even = np.random.default_rng(0), np.full(200, 1 / 200)
+    columns = np.pad(stats.pareto(8).rvs((1000, 20), rng), [(0, 0), (0, 180)])
+    limits = [Tails(column, even, 200).prediction_limits(True)[1] for column in columns]
+    assert np.mean(1 - stats.pareto(8).cdf(limits) ** 20) == pytest.approx(0.025, abs=0.007)
+
+
+def test_a_small_count_goes_on_but_a_ceiling_or_a_rare_level_does_not():
+    stays = Tails(np.repeat([0.0, 1, 2], [960, 37, 3]), EVEN, 1000)
+    assert stays.prediction_limits(is_measured=True)[1] > 4
+    assert stays.prediction_limits(is_measured=False) == {}
+    capped = Tails(stats.lognorm.ppf(PLACES, 2).clip(max=25), EVEN, 1000)
+    assert capped.prediction_limits(is_measured=True)[1] == pytest.approx(25)
+
+
 def test_an_exponential_tail_has_its_own_scale():
     tails = Tails(stats.expon.ppf(PLACES, scale=3), EVEN, 1000)
     assert tails.upper_scale == pytest.approx(3, rel=0.05)

@@ -14,6 +14,7 @@ from shapleyvic.metrics.benefit import decision_thresholds
 from shapleyvic.metrics.horizon import known_by
 from shapleyvic.metrics.links import LOG_HAZARD
 from shapleyvic.metrics.smoothing import CalibrationCurve
+from shapleyvic.validation import limits, methods, resampling
 from shapleyvic.validation.centres import random_effects
 from shapleyvic.validation.measuring import Measures, Predictions
 from shapleyvic.validation.sample_size import needed_for_likelihood, needed_for_measurement
@@ -25,7 +26,16 @@ GBSG = r_data("survival", "gbsg")
 MOTHER, TUMOUR = ["age", "lwt", "smoke", "ftv"], ["age", "size", "nodes", "pgr"]
 
 
+def rms_margins(values):
+    return [sv.metrics.Z_95 * side for side in limits.spreads(values)[1:]]
+
+
 def with_r_resamples(model, table, monkeypatch):
+    """With rms's plain scale and margins, which ours widen: see test_limits.py."""
+    for name in limits.RANKING:
+        monkeypatch.delitem(limits._TRANSFORMS, name)
+    monkeypatch.setattr(resampling, "margins", rms_margins)
+    monkeypatch.setattr(methods, "beyond_predictors", lambda *_: [])
     drawn = [np.array(list(text), float) for text in R["internal"][table]]
     repeats = len(drawn)
     monkeypatch.setattr(Sample, "bootstrap", lambda rows, rng: rows.counted(drawn.pop()))

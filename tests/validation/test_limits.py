@@ -4,8 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 import shapleyvic as sv
+from shapleyvic.validation.limits import margins
 
 
 @pytest.mark.parametrize("n_centres", [3, 4])
@@ -137,3 +141,57 @@ def test_limits_that_a_heavy_tail_widens_much_are_explained():
         model = sv.fit_regression(table, "y", family="count", shapes="linear", quiet=True)
         notes = sv.validate(model, repeats=20, quiet=True).notes
         assert any(note.kind == "heavy tail" for note in notes) == is_noted
+
+
+def admissions(n_rows, rng):
+    """Past stays raise the rate only so far, and age hides them in the predictions' tail."""
+    age, stays = rng.uniform(-2, 2, n_rows), rng.pareto(2, n_rows).round()
+    y = rng.poisson(np.exp(1.5 * age + 0.15 * stays.clip(max=6)))
+    return pd.DataFrame({"age": age, "stays": stays, "y": y})
+
+
+def test_a_heavy_tail_that_the_predictions_hide_is_covered():
+    rng = np.random.default_rng(0)
+    everyone = admissions(20_000, rng)
+    model = sv.fit_regression(everyone[everyone.stays <= 6], "y", family="count", shapes="linear")
+    truth = sv.metrics.deviance_explained(everyone.y, model.predict(everyone)).value
+    checks = (sv.validate(model, admissions(200, rng), repeats=10, quiet=True) for _ in range(20))
+    lower = np.array([check.summary().lower["deviance_explained"] for check in checks])
+    assert truth < 0 and (lower <= truth).mean() >= 0.85
+
+
+def test_a_rate_without_bound_is_said_to_have_no_limit_and_is_drawn_so():
+    data = admissions(600, np.random.default_rng(0)).assign(site=np.arange(600) % 2)
+    model = sv.fit_regression(data, "y", ["age", "stays"], family="count", shapes="linear")
+    far = data.assign(stays=2 * data.stays.mask(data.index % 7 == 0))
+    check = sv.validate(model, far, repeats=10, quiet=True)
+    assert list(check.summary().lower.drop("calibration_slope")) == [-np.inf, 0, -np.inf]
+    assert any("no lower limit" in note for note in check.notes)
+    pooled = sv.validate(model, far, by="site", repeats=10, quiet=True)
+    assert pooled.summary().lower["deviance_explained"] == -np.inf
+    assert any(line.get_marker() == "<" for line in pooled.plot_centres().lines)
+
+
+def test_a_value_that_the_model_refuses_is_no_patient():
+    rng = np.random.default_rng(0)
+    x, z = 6 + rng.laplace(size=200).clip(-5.9), rng.lognormal(size=200)
+    data = pd.DataFrame({"x": x, "z": z, "y": np.log(x) + z + rng.normal(size=200)})
+    model = make_pipeline(FunctionTransformer(np.log), LinearRegression())
+    model.fit(data[["x", "z"]], data.y)
+    found = sv.validate(model, data, outcome="y", repeats=10, quiet=True).summary()
+    assert np.isfinite(found[["lower", "upper"]]).all(axis=None)
+
+
+def test_margins_from_few_resamples_still_cover():
+    """With z and each side's own SD, they would cover 89%."""
+    rng = np.random.default_rng(0)
+    below, above = margins(rng.normal(size=(10, 4000)))
+    assert 0.95 <= np.mean(stats.norm.cdf(above) - stats.norm.cdf(-below)) <= 0.98
+
+
+def test_the_limits_of_a_high_auc_reach_farther_down_than_up():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=200)
+    model = sv.fit_regression(pd.DataFrame({"x": x, "y": rng.logistic(size=200) < 4 * x}), "y")
+    auc = sv.validate(model, repeats=50, quiet=True).summary().loc["auc"]
+    assert auc.estimate - auc.lower > auc.upper - auc.estimate
