@@ -20,6 +20,7 @@ from shapleyvic.classifiers.training import (
     read_outcomes,
 )
 from shapleyvic.errors import DataError, unknown_name, warn
+from shapleyvic.metrics.perfect import perfect_limit
 from shapleyvic.metrics.tables import interval_text
 from shapleyvic.notes import Note
 
@@ -141,7 +142,9 @@ def _mean_auc(folds: Sequence[Scored]) -> metrics.Estimate:
     areas = [metrics.delong(fold.events, fold.risks) for fold in folds]
     influence = np.concatenate([area.influence for area in areas]) / len(folds)
     value = float(np.mean([area.value for area in areas]))
-    return metrics.Estimate(value, influence, np.ones(len(influence)))
+    counts = np.ones(len(influence))
+    surest = perfect_limit(np.concatenate([fold.events for fold in folds]), counts)
+    return metrics.Estimate(value, influence, counts, surest=surest)
 
 
 def _scores(folds: Sequence[Scored]) -> dict[str, metrics.Interval]:

@@ -27,13 +27,17 @@ UNDEFINED = Interval(np.nan, np.nan, np.nan)
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """A metric with each row's influence on it, from which intervals and paired tests follow."""
+    """A metric with each row's influence on it, from which intervals and paired tests follow.
+
+    A ranking's lower limit is at most `surest`, and its upper one at least 1 less that.
+    """
 
     value: float
     influence: np.ndarray
     weights: np.ndarray
     bounds: tuple[float, float] = (0.0, 1.0)
     sample: Sample | None = None
+    surest: float = np.inf
 
     def under(self, sample: Sample) -> "Estimate":
         """The estimate with the error that its rows' clusters, weights and strata give it."""
@@ -56,6 +60,7 @@ class Estimate:
         quantile = Z_95 if self.sample is None else stdtrit(self.freedom, 0.975)
         margin = quantile * self.standard_error
         lower, upper = np.clip([self.value - margin, self.value + margin], *self.bounds)
+        lower, upper = np.minimum(lower, self.surest), np.maximum(upper, 1 - self.surest)
         return Interval(self.value, float(lower), float(upper))
 
 

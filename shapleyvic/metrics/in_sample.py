@@ -3,6 +3,8 @@
 Censoring weights count as sampling weights. They are taken as known, which widens limits a little.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from shapleyvic.data.sample import Sample
@@ -11,6 +13,7 @@ from shapleyvic.metrics.benefit import gains
 from shapleyvic.metrics.calibration import brier, intercept_on, observed_over_expected, slope_on
 from shapleyvic.metrics.estimates import UNDEFINED, Estimate, Interval
 from shapleyvic.metrics.links import Link
+from shapleyvic.metrics.perfect import perfect_limit
 from shapleyvic.metrics.roc import delong
 
 _ANY = (-np.inf, np.inf)
@@ -18,7 +21,8 @@ _ANY = (-np.inf, np.inf)
 
 def auc(rows: Sample, scores: np.ndarray) -> Estimate:
     """The area under the ROC curve."""
-    return delong(rows.y, scores, rows.weights).under(rows)
+    area = delong(rows.y, scores, rows.weights).under(rows)
+    return replace(area, surest=perfect_limit(rows.y, rows.frequencies * (rows.weights > 0)))
 
 
 def share(rows: Sample, hits: np.ndarray, among: np.ndarray) -> Interval:

@@ -210,6 +210,11 @@ def validation_methods(check: ValidatedModel, labels: Labels, cite: Citations) -
             f"We left out each {display(check.by, labels)} in turn, {every_step} in the others.",
             resampled,
         ]
+    if check.outcome.is_number:
+        sentences.append(
+            "Where a predictor, the predictions or the errors had a heavy tail, intervals were "
+            "widened for one further patient at that tail's prediction limit."
+        )
     if check.rows.clusters is not None:
         sentences.append("Whole clusters were resampled.")
     if check.by is not None:

@@ -1,7 +1,7 @@
 """Several models side by side on the same test rows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
 from typing import TYPE_CHECKING, cast
@@ -20,6 +20,7 @@ from shapleyvic.metrics import in_sample
 from shapleyvic.metrics.benefit import decision_thresholds, gains, net_benefit
 from shapleyvic.metrics.horizon import at_horizon
 from shapleyvic.metrics.links import link_at
+from shapleyvic.metrics.perfect import perfect_limit
 from shapleyvic.metrics.tables import interval_columns, with_interval_text
 from shapleyvic.models import evaluation, overlap
 from shapleyvic.models.adapting import as_predictor, shared_outcome
@@ -193,6 +194,9 @@ def compare(
         # Of several classes' probabilities, that of each row's own is kept.
         scores[name] = own if own.ndim == 1 else own[np.arange(len(own)), rows.y.astype(int)]
         estimates[name] = in_sample.auc(rows, own) if is_event else family.estimate(rows, own)
+        if not is_event and family.metric == "concordance":
+            surest = perfect_limit(rows.y, rows.frequencies, rows.time is not None)
+            estimates[name] = replace(estimates[name], surest=surest)
         main = estimates[name].interval()
         summary[name] = {"variables": model.n_variables}
         if is_event and model.gives_risks:

@@ -15,10 +15,11 @@ from shapleyvic.data.outcome import Outcome
 from shapleyvic.data.sample import Sample
 from shapleyvic.errors import DataError
 from shapleyvic.families import family_of
+from shapleyvic.metrics.perfect import perfect_limit
 from shapleyvic.metrics.tails import FARTHEST_LIMIT, Tails
 from shapleyvic.models.predictor import Predictor
 from shapleyvic.notes import Note
-from shapleyvic.validation.limits import Estimates, Scale
+from shapleyvic.validation.limits import RANKING, Estimates, Scale
 from shapleyvic.validation.measuring import Measures, Predictions
 
 _MUCH_WIDER = 2.0  # times; limits that unseen patients widen so much need explaining
@@ -79,7 +80,7 @@ def allow_for_unseen(
     errors give the others.
     """
     if not measures.outcome.is_number:
-        return found
+        return _short_of_perfect(found, measures, rows)
     values = predictions.values[rows.positions]
     patients = [*beyond, *_beyond_predictions(measures.outcome, rows, values)]
     if not measures.outcome.is_count:
@@ -112,6 +113,18 @@ def allow_for_unseen(
         )
         notes.append(Note("heavy tail", text))
     return scale.around(found.estimate, below, above)
+
+
+def _short_of_perfect(found: Estimates, measures: Measures, rows: Sample) -> Estimates:
+    """Where the unseen patient is one who would be ranked wrongly."""
+    lower, upper = found.lower.copy(), found.upper.copy()
+    for name in RANKING.intersection(measures.names):
+        y, weights = measures.events(rows) if name == "auc" else (rows.y, rows.weights)
+        is_timed = name != "auc" and rows.time is not None
+        surest = perfect_limit(y, rows.frequencies * (weights > 0), is_timed)
+        at = measures.names.index(name)
+        lower[at], upper[at] = np.minimum(lower[at], surest), np.maximum(upper[at], 1 - surest)
+    return Estimates(found.estimate, lower, upper)
 
 
 def _outweighs(patients: list[Patient], rows: Sample, rates: np.ndarray) -> bool:
