@@ -81,22 +81,23 @@ def _weigh_nodes(rows: PackedRows, parts: Parts, nodes: Nodes, side: int) -> Non
     middle, half = (low + high) / 2, max((high - low) / 2, 1e-9)
     scale, shift = np.float32(2 / half), np.float32(-2 * middle / half)
     everyone, tier = nodes.weights[side, n_levels], 0
+    odds, count = nodes.odds[side], len(everyone)  # With a constant, the loops would not vectorise.
     for width in nodes.widths[:-1]:
         tier += high - low > width
-    for node in range(_MOMENTS):
-        nodes.odds[side, node], everyone[node] = vector_exp(middle + half * _PLACES[node]), 0.0
+    for node in range(count):
+        odds[node], everyone[node] = vector_exp(middle + half * _PLACES[node]), 0.0
     for level in range(n_levels):
         own, found = nodes.weights[side, level], 0.0
-        for node in range(_MOMENTS):
+        for node in range(count):
             own[node] = 0.0
         for row in range(rows.firsts[level], rows.stops[level], _RUN):
             stop = min(row + _RUN, rows.stops[level])
             _add_weights(tier, values, rows.weights, row, stop, scale, shift, own)
         # Single precision rounds a class's weight by more than a weak variable is worth.
-        for node in range(_MOMENTS):
+        for node in range(count):
             found += own[node]
         factor = rows.totals[level] / found if found else 0.0
-        for node in range(_MOMENTS):
+        for node in range(count):
             own[node] *= factor
             everyone[node] += own[node]
 

@@ -90,10 +90,10 @@ def _after_start(
         sampled, taken = permutations.found(), permutations.taken
         over = permutations.excess(sampled, tolerance)
         smooth = smooth or smoother_for(permutations, params, (over - 1).clip(0).mean(), guess)
-        found, doubt = smooth(sampled), over / (excess(sampled, tolerance) + _TINY)
-        if found is not sampled:
-            over = doubt * excess(found, tolerance)
-        if over.max() <= 1:
+        if (found := smooth(sampled)) is sampled and over.max() <= 1:
+            return found
+        doubt = over / (excess(sampled, tolerance) + _TINY)  # what the pilot's margins add
+        if (over := doubt * excess(found, tolerance)).max() <= 1:
             return found
         shared = np.minimum(shared_excess(found, found.shared, tolerance), over)
         own = doubt * excess(found.without_shared(), tolerance)
