@@ -23,6 +23,7 @@ _LUCK = np.log(1e-10)  # small enough for a search of a million triples
 _EXACT = 1e-10
 _ROUNDING = 1e-4
 _BLURRED = 0.1  # by filled values, which keep to a rule only roughly
+_MOST_LOST = 0.2  # of a repeat's variance, in the rows where it is the only record
 
 
 def find_functions(
@@ -218,6 +219,15 @@ class Recorded(NamedTuple):
     absent: np.ndarray
     frequencies: np.ndarray
 
+    def stands_alone(self, at: int, parents: list[int], values: np.ndarray) -> bool:
+        """Whether much of a centred column lies in rows that record it and none of its parents.
+
+        Their filled values repeat it there only because they were filled from it.
+        """
+        alone = ~self.absent[:, at] & self.absent[:, parents].all(axis=1)
+        squares = self.frequencies * values**2
+        return bool(squares @ alone > _MOST_LOST * squares.sum())
+
     def parents(
         self,
         at: int,
@@ -276,17 +286,17 @@ def find_combinations(
             parents = [
                 kept[i] for i in np.flatnonzero(np.abs(slopes) > 0.01 * np.abs(slopes).max())
             ]
-            if left < _EXACT or (
+            is_repeat = left < _EXACT or (
                 left < _ROUNDING
                 and all(may_be_rounded(at, parent) for parent in parents)
                 and len(pd.unique(column(at))) > 2  # a flag is no rounded copy of a number
                 and _holds_for_most(column(at), sum(map(lambda i, b: column(i) * b, kept, slopes)))
-            ):
-                found[at] = sorted(parents)
-                continue
-            if recorded and (
-                parents := recorded.parents(at, parents, left, may_be_rounded, column)
-            ):
+            )
+            if recorded and left >= _EXACT:
+                if not is_repeat:
+                    parents = recorded.parents(at, parents, left, may_be_rounded, column)
+                is_repeat = bool(parents) and not recorded.stands_alone(at, parents, column(at))
+            if is_repeat:
                 found[at] = sorted(parents)
                 continue
         residual -= np.outer(residual[at], residual[at] / residual[at, at])
