@@ -30,18 +30,23 @@ _REMEMBERED = 20
 _MOST_CURVATURE_CELLS = 8_000_000  # 64 MB; beyond that, neighbouring regressions share their rows
 
 
-def most_probable(rows: np.ndarray, whole: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """From unweighted incomplete `rows` of `[1, z]`, and the cross-products of the other rows."""
+def most_probable(
+    rows: np.ndarray, whole: np.ndarray, shares_noise: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """From unweighted incomplete `rows` of `[1, z]`, and the cross-products of the other rows.
+
+    `shares_noise` marks the pairs of columns whose noise correlates as they do, and on its diagonal
+    the columns that have the least share of noise.
+    """
     absent = np.isnan(rows)
     has_gaps, at_mean = absent.any(axis=0), np.where(absent, 0, rows)
     products = whole + at_mean.T @ at_mean
     total = products[0, 0]
-    ridge = np.where(has_gaps, max(_RIDGE, _LEAST_NOISE * total), _RIDGE)
-    ridge[0] = 0
-    moments = (products + np.diag(ridge)) / total
+    ridge = np.pad(_noise(products[1:, 1:], total, has_gaps[1:], shares_noise), (1, 0))
+    moments = (products + ridge) / total
     if has_gaps.any():
         # One row's worth of the table filled with means settles what the rows leave open.
-        settled = whole + np.diag(ridge) + products / total
+        settled = whole + ridge + products / total
         shares = np.round(rows[:, 0] ** 2 @ absent / total, 9)  # Rounding must not part ties.
         order = np.lexsort([shares, has_gaps])
         block = np.ix_(order, order)
@@ -49,6 +54,18 @@ def most_probable(rows: np.ndarray, whole: np.ndarray) -> tuple[np.ndarray, np.n
         moments[block] = _moments(chain, moments[block])
     mean = moments[0, 1:]
     return mean, moments[1:, 1:] - np.outer(mean, mean)
+
+
+def _noise(
+    products: np.ndarray, total: float, has_gaps: np.ndarray, shares_noise: np.ndarray
+) -> np.ndarray:
+    """Its cross-products. Independent noise in each dummy would drown a rare reference level."""
+    lengths = np.sqrt(np.diag(products))
+    lengths[lengths == 0] = 1
+    correlations = products / lengths / lengths[:, None]
+    np.fill_diagonal(correlations, 1)
+    correlations *= shares_noise & has_gaps & has_gaps[:, None]
+    return _RIDGE * np.eye(len(lengths)) + max(_LEAST_NOISE * total - _RIDGE, 0) * correlations
 
 
 class _Point(NamedTuple):

@@ -38,7 +38,8 @@ def learn_encoder(
     values = {name: column.values for name, column in columns.items()}
     terms, block_of, x = _evaluate(blocks, values, rows, notes)
     owners = [blocks[at].variable for at in block_of]
-    imputer = _learn_imputer(x, np.array([blocks[at].is_flag for at in block_of]), rows.weights)
+    is_flag = np.array([blocks[at].is_flag for at in block_of])
+    imputer = _learn_imputer(x, is_flag, block_of, rows.weights)
     absent = np.isnan(x)
     imputer.fill(x)
     sums, gram = moments(x, rows.weights, imputer.mean, imputer.scale)
@@ -156,14 +157,16 @@ def _check_size(n_terms: int, blocks: list[Block], widths: list[list[int]], rows
         )
 
 
-def _learn_imputer(x: np.ndarray, is_flag: np.ndarray, weights: np.ndarray) -> Imputer:
+def _learn_imputer(
+    x: np.ndarray, is_flag: np.ndarray, block_of: np.ndarray, weights: np.ndarray
+) -> Imputer:
     """A flag is 0 wherever its column is seen, so it must have no say in the fill."""
     if not is_flag.any():
-        return learn_imputer(x, weights)
+        return learn_imputer(x, weights, block_of)
     mean, scale, covariance = np.zeros(len(is_flag)), np.ones(len(is_flag)), np.eye(len(is_flag))
     for columns in (is_flag, ~is_flag):
         if columns.any():
-            part = learn_imputer(x[:, columns], weights)
+            part = learn_imputer(x[:, columns], weights, block_of[columns])
             mean[columns], scale[columns] = part.mean, part.scale
             covariance[np.ix_(columns, columns)] = part.covariance
     return Imputer(mean, scale, covariance)

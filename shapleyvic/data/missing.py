@@ -43,10 +43,19 @@ class Imputer:
             x[rows] = np.where(absent, z * self.scale + self.mean, x[rows])
 
 
-def learn_imputer(x: np.ndarray, weights: np.ndarray) -> Imputer:
-    """Fit by the likelihood of every value, which is unbiased if data are missing at random."""
+def learn_imputer(
+    x: np.ndarray, weights: np.ndarray, block_of: np.ndarray | None = None, to_draw: bool = False
+) -> Imputer:
+    """Fit by the likelihood of every value, which is unbiased if data are missing at random.
+
+    Columns that code one thing, as a factor's dummies do, have the same number in `block_of`.
+
+    A little noise hardly moves an expectation. But in values that are drawn it is an error of
+    measurement, which hands a column's effect to its near repeats. So a model `to_draw` from allows
+    it only in two-valued columns, among which rules hold by chance.
+    """
     mean, scale = np.zeros(x.shape[1]), np.ones(x.shape[1])
-    incomplete = np.zeros(len(x), dtype=bool)
+    incomplete, is_noisy = np.zeros(len(x), dtype=bool), np.ones(x.shape[1], dtype=bool)
     for at, column in enumerate(x.T):
         seen = ~np.isnan(column)
         incomplete |= ~seen
@@ -54,11 +63,15 @@ def learn_imputer(x: np.ndarray, weights: np.ndarray) -> Imputer:
         if share.sum() > 0:
             mean[at] = share @ values / share.sum()
             scale[at] = np.sqrt(share @ (values - mean[at]) ** 2 / share.sum()) or 1.0
+            if to_draw:
+                is_noisy[at] = ((values == values.min()) | (values == values.max())).all()
     whole = x.T.compress(~incomplete, axis=1).T if incomplete.any() else x
     units = np.append(1, scale)
     products = weighted_gram(whole, weights[~incomplete], mean) / units / units[:, None]
     rows = condensed((x[incomplete] - mean) / scale, weights[incomplete])
-    shift, covariance = most_probable(rows, products)
+    block_of = np.arange(x.shape[1]) if block_of is None else block_of
+    shares_noise = (block_of == block_of[:, None]) & is_noisy & is_noisy[:, None]
+    shift, covariance = most_probable(rows, products, shares_noise)
     return Imputer(mean + shift * scale, scale, covariance)
 
 

@@ -24,10 +24,14 @@ def learn_imputers(design: Design, seed: int) -> tuple[Imputer, ...]:
         return ()
     design = _repeated(design)
     joint, units = _with_outcome(design), design.sample.units
+    block_of = np.arange(joint.shape[1])
+    for factor in design.factors:
+        first = design.starts[design.variables.index(factor.variable)] + factor.first
+        block_of[first : first + len(factor.steps)] = first
     rng = np.random.default_rng([seed, 1])
     # The Bayesian bootstrap leaves no row or cluster out, so a rare level is in every sample.
     return tuple(
-        learn_imputer(joint, units.random_weights(rng) * design.weights)
+        learn_imputer(joint, units.random_weights(rng) * design.weights, block_of, to_draw=True)
         for _ in range(N_IMPUTATIONS)
     )
 

@@ -101,3 +101,45 @@ def test_a_total_of_incomplete_items_is_a_repeat_and_a_near_total_is_not(count):
     for noise, n_kept in [(0, 12), (0.1, 13)]:
         table["total"] = items.sum(axis=1) + rng.normal(0, noise, count)
         assert len(sv.fit_regression(table, "y", quiet=True).encoder.valued) == n_kept
+
+
+def test_multiple_imputation_hands_no_effect_to_a_near_repeat():
+    rng, count = np.random.default_rng(0), 20_000
+    before = rng.normal(size=count)
+    after = before + rng.normal(0, 0.1, count)
+    table = pd.DataFrame({"before": before, "after": after, "y": rng.normal(after - before, 0.1)})
+    table.loc[: count // 2, "after"] = np.nan
+    fitted = sv.fit_regression(table, "y", missing="multiple", shapes="linear", quiet=True)
+    np.testing.assert_allclose(fitted.summary()["coefficient"], [-1, 1], atol=0.03)
+
+
+@pytest.mark.parametrize(("share", "n_left_out"), [(0.03, 1), (0.45, 0)])
+def test_a_repeat_stays_if_it_is_the_only_record_of_many_rows(share, n_left_out):
+    rng, count = np.random.default_rng(0), 3000
+    kg, place = rng.normal(80, 12, count), rng.random(count)
+    kind = pd.Series(rng.choice(["never", "light", "heavy"], count, p=[0.6, 0.2, 0.2]))
+    weighed = {
+        "kg": np.where(place > share, kg.round(1), np.nan),
+        "lb": np.where(place < 1 - share, (kg * 2.2046).round(1), np.nan),
+    }
+    asked = {"kind": kind.mask(place < share), "smoker": kind != "never"}
+    for columns, truth in [(weighed, kg / 12), (asked, 2.0 * asked["smoker"])]:
+        table = pd.DataFrame(columns).assign(y=rng.normal(truth))
+        fitted = sv.fit_regression(table, "y", shapes="linear", quiet=True)
+        assert len(fitted.encoder.valued) == 2 - n_left_out
+        assert np.var(fitted.predict(table) - truth) < 0.05
+
+
+@pytest.mark.parametrize("missing", ["fill", "multiple"])
+def test_a_rare_reference_level_keeps_its_effect(missing):
+    rng, count = np.random.default_rng(0), 20_000
+    ward = pd.Series(rng.choice(list("abc"), count, p=[0.005, 0.5, 0.495]))
+    test = pd.Series(rng.normal(5.0 * (ward == "a")))
+    table = pd.DataFrame({"test": test, "y": rng.normal(test + 3 * (ward == "a"))})
+    table["test"], ward = (x.mask(rng.random(count) < 0.3) for x in (test, ward))
+    predictions = []
+    for levels in ("abc", "bca"):
+        table["ward"] = pd.Categorical(ward, list(levels))
+        fitted = sv.fit_regression(table, "y", missing=missing, shapes="linear", quiet=True)
+        predictions.append(fitted.predict(table))
+    np.testing.assert_allclose(*predictions, atol=0.2)
