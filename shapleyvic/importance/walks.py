@@ -19,7 +19,7 @@ from shapleyvic.data.limits import MAX_EXACT_VARIABLES
 from shapleyvic.importance.coalitions import Game
 
 # Work is counted in rows × coalitions, of which a core does several hundred million a second.
-_LEAST_TASK_WORK = 16_000_000  # 10 to 30 ms, beside which the half millisecond to start is small
+_LEAST_TASK_WORK = 8_000_000  # 5 to 15 ms, beside which dask's own cost for a task is small
 _MOST_TASK_WORK = 60_000_000  # about 0.2 s, so that progress shows and cancelling is prompt
 _TASKS = 32  # the aim between those limits: several for each core of a laptop
 _SEED_KEY = 3  # sets the permutations apart from the other random numbers of the same seed

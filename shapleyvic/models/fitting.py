@@ -106,6 +106,11 @@ def fit(
     if penalise and not separated and np.isinf(log_determinant(information)):
         # Rounding took over before the deviance stopped falling, so the last step tells nothing.
         separated = limiting_fit(likelihood, None, _CONVERGED).separated
+    elif separated and not penalise and np.isinf(log_determinant(information)):
+        # Nor does it tell which run away, but those have gone where no information is left.
+        sizes, axes = np.linalg.eigh(information)
+        lost = axes[:, sizes < _ROUNDING * sizes[-1]]
+        separated = _running_away(likelihood, lost @ (lost.T @ params), unit) or separated
     used = None
     if penalise and (vague := separated or _held_by_fills(likelihood, information)):
         penalised = likelihood.penalised() if penalty is None else penalty(likelihood)

@@ -190,7 +190,7 @@ def test_separation_is_found_though_rounding_ends_the_steps():
     assert model.fit.separated == ("voice_mail_plan",)
 
 
-@pytest.mark.parametrize("seed", [4, 147, 169])
+@pytest.mark.parametrize("seed", [4, 138, 147, 169, 208])
 def test_the_limit_is_reached_though_a_step_overshoots(seed):
     """It is the deviance of the other rows alone. A skewed number throws the first steps far."""
     rng = np.random.default_rng(seed)
