@@ -250,10 +250,10 @@ def _on_threads(
     from dask.system import CPU_COUNT
 
     # dask's shared pool outlives a call, and a forked child would wait on its absent threads.
-    pool = ThreadPoolExecutor(dask.config.get("num_workers", None) or CPU_COUNT)
+    pool = ThreadPoolExecutor(n_threads := dask.config.get("num_workers", None) or CPU_COUNT)
     scheduler = dask.config.get("scheduler", None)
     # A pool of processes would copy the data for every task, so it gets threads too.
-    is_serial = named_schedulers.get(scheduler, scheduler) is dask.get
+    is_serial = n_threads == 1 or named_schedulers.get(scheduler, scheduler) is dask.get
     get: Callable[..., object] = dask.get if is_serial else partial(dask.threaded.get, pool=pool)
     over = threading.Event()
     graph = {

@@ -97,6 +97,19 @@ class LogisticLikelihood(GeneralisedLinear):
     def score(self, params: np.ndarray) -> np.ndarray:
         return self._score(self.risks(params)[0])
 
+    def scores(self, params: np.ndarray) -> np.ndarray:
+        """In one pass over the rows."""
+        if self.products.sparse:
+            return super().scores(params)
+        design, totals = self.design, np.zeros(params.shape)
+        for rows, eta in self.tiles(params):
+            risks = (eta + params[:, :1]).ravel()
+            _to_risks(risks, np.empty(len(risks)))
+            residuals = (design.y[rows] - risks.reshape(len(params), -1)) * self.weights[rows]
+            totals[:, 0] += residuals.sum(axis=1)
+            totals[:, 1:] += residuals @ design.x[rows]
+        return totals
+
     def _score(self, risk: np.ndarray) -> np.ndarray:
         return self.products.totals(self.design.weights * (self.design.y - risk))
 

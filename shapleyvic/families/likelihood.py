@@ -58,6 +58,10 @@ class Likelihood(ABC):
         """The score alone, which most families can give much sooner."""
         return self.derivatives(params)[0]
 
+    def scores(self, params: np.ndarray) -> np.ndarray:
+        """The score of each row of `params`."""
+        return np.array([self.score(model) for model in params])
+
     @abstractmethod
     def row_scores(self, params: np.ndarray) -> np.ndarray:
         """(rows, parameters): each row's part of the score, before its weight.

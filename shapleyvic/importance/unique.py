@@ -36,17 +36,11 @@ def gain_and_rises(path: ScorePath, penalised: bool) -> tuple[float, np.ndarray]
     quadratic = ((starts - params) @ information * (starts - params)).sum(axis=1)
     rises = likelihood.deviances(starts) - best
     settled = (np.abs(rises - quadratic) <= _QUADRATIC * gain) | (rises <= _NEGLIGIBLE * gain)
-    stepped = []
-    for at in np.flatnonzero(~settled).tolist():
-        found = None
-        if is_slight or not penalised:
-            found = _by_chords(
-                lambda x: likelihood.score(x) - held, starts[at], inverse, spans[at], gain
-            )
-        if found is not None:
-            starts[at] = found
-            stepped.append(at)
-            continue
+    unsettled, stepped = np.flatnonzero(~settled).tolist(), {}
+    if is_slight or not penalised:
+        begun = {at: starts[at] for at in unsettled}
+        stepped = _by_chords(lambda x: likelihood.scores(x) - held, begun, inverse, spans, gain)
+    for at in (at for at in unsettled if at not in stepped):
         start = np.delete(starts[at], spans[at]) if rises[at] < gain else None
         rises[at] = gain
         if others := design.variables[:at] + design.variables[at + 1 :]:
@@ -54,7 +48,7 @@ def gain_and_rises(path: ScorePath, penalised: bool) -> tuple[float, np.ndarray]
             found = penalised_params(reduced, start) if penalised else fit(reduced, start).params
             rises[at] -= _gain_and_deviance(reduced, found)[0]
     if stepped:
-        rises[stepped] = likelihood.deviances(starts[stepped]) - best
+        rises[list(stepped)] = likelihood.deviances(np.array([*stepped.values()])) - best
     return gain, rises.clip(0, gain)
 
 
@@ -73,23 +67,25 @@ def _without(span: slice, params: np.ndarray, inverse: np.ndarray) -> np.ndarray
 
 
 def _by_chords(
-    score_at: Callable[[np.ndarray], np.ndarray],
-    start: np.ndarray,
+    scores_at: Callable[[np.ndarray], np.ndarray],
+    starts: dict[int, np.ndarray],
     inverse: np.ndarray,
-    span: slice,
+    spans: list[slice],
     gain: float,
-) -> np.ndarray | None:
-    """The optimum without the parameters in `span`, by steps that keep the full model's curvature.
+) -> dict[int, np.ndarray]:
+    """The optimum without each of some variables, by steps that keep the full model's curvature.
 
-    They need no information matrix. None where they do not close in fast.
+    They need no information matrix. A variable whose steps do not close in fast is left out.
     """
-    before = gain
-    while True:
+    found, promises = dict[int, np.ndarray](), dict.fromkeys(starts, gain)
+    while starts:
+        going = dict[int, np.ndarray]()
         with np.errstate(all="ignore"):
-            score = score_at(start)
-            step = _without(span, inverse @ score, inverse)
-        if not 0 <= (promised := score @ step) < _SLOWEST * before:
-            return None
-        start, before = start + step, promised
-        if promised <= _QUADRATIC * gain:
-            return start
+            scores = scores_at(np.array([*starts.values()]))
+            for (at, start), score in zip(starts.items(), scores, strict=True):
+                step = _without(spans[at], inverse @ score, inverse)
+                if 0 <= (promised := score @ step) < _SLOWEST * promises[at]:
+                    promises[at] = promised
+                    (found if promised <= _QUADRATIC * gain else going)[at] = start + step
+        starts = going
+    return found
