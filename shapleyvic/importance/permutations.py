@@ -90,11 +90,8 @@ class Permutations:
         self.gains, pilot = self.sums.values.sum(axis=1, keepdims=True), self.sums[:PILOT_MODELS]
         if count == 1:
             # Each takes the next stream's, which the mean model has walked already.
-            models, scheme = (
-                range(n_streams, n_streams + PILOT_MODELS),
-                replace(self.scheme, ahead=1),
-            )
-            again = contributions(self.game, scheme, models, 1)[0]
+            models = range(n_streams, n_streams + PILOT_MODELS)
+            again = contributions(self.game, replace(self.scheme, ahead=1), models, 1)[0]
             pilot += self._controlled(np.vstack([np.roll(raw[:n_streams], -1, axis=0), again]))
         self._pilot_variances = pilot.variance * pilot.counts  # of a single sample
 
