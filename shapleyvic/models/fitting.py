@@ -326,10 +326,14 @@ def _downhill(
 ) -> tuple[np.ndarray, float] | None:
     """Where a step leads, halved until the deviance falls; None if only rounding is left."""
     rounding = _ROUNDING * abs(deviance)
+    # After a step of 1e20, rounding alone can take a deviance far below the least possible.
+    plain = problem.plain if isinstance(problem, Penalised) else problem
+    terms = 0 if plain.is_quadratic else 4 * plain.weights @ (1 + plain.design.y)
+    doubt = np.finfo(float).eps * terms * np.abs(step).sum()
     for halvings in range(40):
         trial = params + step / 2**halvings
         trial_deviance = float(problem.deviances(trial[None])[0])
-        if trial_deviance <= deviance + rounding:
+        if trial_deviance + doubt / 2**halvings <= deviance + rounding:
             is_stuck = halvings > 0 and trial_deviance >= deviance - rounding
             return None if is_stuck else (trial, trial_deviance)
     return None

@@ -190,6 +190,20 @@ def test_separation_is_found_though_rounding_ends_the_steps():
     assert model.fit.separated == ("voice_mail_plan",)
 
 
+@pytest.mark.parametrize("length", [1e18, 1e22, 1e28])
+def test_no_step_goes_below_the_least_deviance_by_rounding(length):
+    """Far along a level without counts, huge terms cancel in all the other rows."""
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        rare = np.arange(300) < 7 + seed
+        table = pd.DataFrame({"rare": rare, "y": rng.poisson(50, 300) * ~rare})
+        likelihood = likelihood_of(prepare(table, "y", family="count").design)
+        limit = fitting.fit(likelihood, penalise=False)
+        step = length * np.array([likelihood.design.x.min(), -1])
+        moved = fitting._downhill(likelihood, limit.params, limit.deviance, step)
+        assert moved is None or moved[1] == pytest.approx(limit.deviance, abs=1e-3)
+
+
 @pytest.mark.parametrize("seed", [4, 138, 147, 169, 208])
 def test_the_limit_is_reached_though_a_step_overshoots(seed):
     """It is the deviance of the other rows alone. A skewed number throws the first steps far."""
