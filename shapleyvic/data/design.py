@@ -197,6 +197,11 @@ class Design:
         return _as_first_met(_row_hashes([*about.values(), *columns]))
 
 
+def is_two_valued(x: np.ndarray) -> np.ndarray:
+    """For each column, whether it has two values at most. None may be missing."""
+    return np.asarray(((x == x.min(axis=0)) | (x == x.max(axis=0))).all(axis=0))
+
+
 def _as_first_met(values: np.ndarray) -> np.ndarray:
     return pd.factorize(values)[0]
 

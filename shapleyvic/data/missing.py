@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shapleyvic.data.blocks import Block, Part
+from shapleyvic.data.design import is_two_valued
 from shapleyvic.data.identifiers import name_order
 from shapleyvic.data.joint_normal import most_probable
 from shapleyvic.data.patterns import Gaps, condensed
@@ -64,7 +65,7 @@ def learn_imputer(
             mean[at] = share @ values / share.sum()
             scale[at] = np.sqrt(share @ (values - mean[at]) ** 2 / share.sum()) or 1.0
             if to_draw:
-                is_noisy[at] = ((values == values.min()) | (values == values.max())).all()
+                is_noisy[at] = is_two_valued(values)
     whole = x.T.compress(~incomplete, axis=1).T if incomplete.any() else x
     units = np.append(1, scale)
     products = weighted_gram(whole, weights[~incomplete], mean) / units / units[:, None]

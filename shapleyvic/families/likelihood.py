@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from shapleyvic.data.design import Design
+from shapleyvic.data.design import Design, is_two_valued
 from shapleyvic.data.tiles import cross_products, runs
 from shapleyvic.families.products import Products
 
@@ -179,8 +179,7 @@ class Ridge(NormalPrior):
     def __init__(self, plain: Likelihood) -> None:
         design = plain.design
         x, shares = design.x, design.weights / design.weights.sum()
-        two_valued = ((x == x.min(axis=0)) | (x == x.max(axis=0))).all(axis=0)
-        unit = np.where(two_valued, np.ptp(x, axis=0), 2 * np.sqrt(shares @ x**2))
+        unit = np.where(is_two_valued(x), np.ptp(x, axis=0), 2 * np.sqrt(shares @ x**2))
         precision = np.diag(unit**2)
         for variable, first, steps, is_interaction in design.factors:
             own = design.columns_of([variable])[first : first + len(steps)]

@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.special import expit
 
-from shapleyvic.data.design import Design
+from shapleyvic.data.design import Design, is_two_valued
 from shapleyvic.families import family_of
 from shapleyvic.families.family import Loss
 from shapleyvic.metrics.tails import Tails
@@ -49,7 +49,7 @@ def shares_lost(rows: Design, slopes: np.ndarray, values: np.ndarray) -> np.ndar
 
 def _of_measurements(rows: Design, slopes: np.ndarray) -> np.ndarray:
     """The slopes, with 0 for flags and factors: however rare a level, nobody lies beyond it."""
-    is_measured = [((column > column.min()) & (column < column.max())).any() for column in rows.x.T]
+    is_measured = [not is_two_valued(column) for column in rows.x.T]
     return np.asarray(slopes * np.repeat(is_measured, rows.outcome.n_linear))
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from shapleyvic.data.columns import pick, read_column
+from shapleyvic.data.design import is_two_valued
 from shapleyvic.data.outcome import Outcome
 from shapleyvic.data.sample import Sample
 from shapleyvic.errors import DataError
@@ -141,7 +142,7 @@ def _moves(column: np.ndarray, rows: Sample, is_measured: bool = False) -> Itera
     """One for each heavy tail of the values that are not missing."""
     known = np.flatnonzero(~np.isnan(column))
     column, weights = column[known], rows.weights[known]
-    if not len(known) or not ((column > column.min()) & (column < column.max())).any():
+    if not len(known) or is_two_valued(column):
         return  # However rare a flag, nobody lies beyond it.
     tails = Tails(column, weights / weights.sum(), round(rows.frequencies[known].sum()))
     for sign, limit in tails.prediction_limits(is_measured).items():
